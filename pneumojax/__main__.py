@@ -1,0 +1,3 @@
+from pneumojax.cli import main
+
+main()

@@ -1,0 +1,8 @@
+"""Flax networks, their shared head, and weight import."""
+
+from pneumojax.backbones.base import Backbone
+from pneumojax.backbones.head import Head
+from pneumojax.backbones.network import Network, NetworkConfig
+from pneumojax.backbones.registry import BACKBONES, backbone_class
+
+__all__ = ["BACKBONES", "Backbone", "Head", "Network", "NetworkConfig", "backbone_class"]

@@ -1,0 +1,61 @@
+"""A backbone and its head, and their settings."""
+
+import dataclasses
+from typing import Literal
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from pneumojax.backbones.head import Activation, Head, Layer
+from pneumojax.backbones.registry import backbone_class
+from pneumojax.core.errors import InputError
+from pneumojax.core.settings import setting
+
+Pooling = Literal["average", "flatten"]
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkConfig:
+    backbone: str = setting("resnet18", "The network that reads the images")
+    weights: str = setting("imagenet", "imagenet, random, or a .safetensors file in timm's naming")
+    frozen: bool = setting(False, "Train the head alone")
+    image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
+    pooling: Pooling = setting("average", "How feature maps become a vector")
+    hidden: tuple[int, ...] = setting((256,), "Widths of the head's hidden layers", 1, 8192)
+    activation: Activation = setting("none", "What follows a hidden layer")
+    dropout: float = setting(0.5, "Share of pooled features dropped in training", 0, 0.95)
+    features: Layer = setting("hidden", "The layer whose output goes on to the graph")
+
+    def check(self) -> None:
+        kind = backbone_class(self.backbone)
+        if self.image_size < kind.smallest_image:
+            raise InputError(f"{self.backbone} needs --image-size {kind.smallest_image} or more.")
+
+
+class Encoder(nnx.Module):
+    """A backbone and its pooling: images to vectors."""
+
+    def __init__(self, config: NetworkConfig, rngs: nnx.Rngs):
+        self.backbone = backbone_class(config.backbone)(rngs)
+        self.pooling = config.pooling
+
+    def __call__(self, images: Array, *, train: bool = False) -> Array:
+        """Encode grey images `[n, height, width]` with values from 0 to 255."""
+        maps = self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
+        return maps.mean((1, 2)) if self.pooling == "average" else maps.reshape(len(maps), -1)
+
+
+class Network(nnx.Module):
+    """Images to class logits. A key means training: dropout, and batch statistics unless frozen."""
+
+    def __init__(self, config: NetworkConfig, classes: int, rngs: nnx.Rngs):
+        self.encoder = Encoder(config, rngs)
+        image = jax.ShapeDtypeStruct((1, config.image_size, config.image_size), jnp.uint8)
+        width = jax.eval_shape(lambda x: self.encoder(x), image).shape[1]
+        self.head = Head((width, *config.hidden, classes), config.activation, config.dropout, rngs)
+        self.frozen = config.frozen
+
+    def __call__(self, images: Array, key: Array | None = None) -> Array:
+        return self.head(self.encoder(images, train=key is not None and not self.frozen), key)

@@ -1,0 +1,1 @@
+"""What every layer uses: errors, settings, the cache, outputs and progress."""

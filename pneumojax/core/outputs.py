@@ -1,0 +1,92 @@
+"""Writing results whole or not at all, and never over a user's own files."""
+
+import contextlib
+import dataclasses
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pneumojax.core.errors import InputError
+
+STAGING = ".pneumojax-partial"
+
+
+@dataclasses.dataclass(frozen=True)
+class OutputFolder:
+    """A folder in which a command owns some names. Anything else in it is left alone.
+
+    Attributes:
+        names: What the command writes. The first is written last, and marks finished output.
+    """
+
+    path: Path
+    names: tuple[str, ...]
+
+    def check(self, overwrite: bool) -> None:
+        """Refuse now what `write` could not do, or should not."""
+        nearest = next(folder for folder in (self.path, *self.path.parents) if folder.exists())
+        if not nearest.is_dir():
+            raise InputError(f"{nearest} is a file. Give --out a folder.")
+        tempfile.TemporaryFile(dir=nearest).close()
+        present = [name for name in self.names if (self.path / name).exists()]
+        if present == list(self.names):
+            if not overwrite:
+                raise InputError(
+                    f"{self.path} holds finished results. Choose another --out, or add --overwrite."
+                )
+        elif present and not (self.path / STAGING / self.names[0]).exists():
+            raise InputError(
+                f"{self.path} already holds {', '.join(present)}, but no finished results of this "
+                "command. Choose another --out, or move those away."
+            )
+
+    @contextlib.contextmanager
+    def write(self, overwrite: bool) -> Iterator[Path]:
+        """Yield an empty folder, and move its contents into place if the block succeeds."""
+        self.check(overwrite)
+        staging = self.path / STAGING
+        if staging.exists() and not (self.path / self.names[0]).exists():
+            self._clear()  # What a move that was killed half-way left.
+        shutil.rmtree(staging, ignore_errors=True)
+        staging.mkdir(parents=True)
+        try:
+            yield staging
+        except BaseException:
+            shutil.rmtree(staging)
+            raise
+        self._clear()
+        for name in reversed(self.names):
+            (staging / name).rename(self.path / name)
+        staging.rmdir()
+
+    def _clear(self) -> None:
+        for path in (self.path / name for name in self.names):
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def output_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write, which replaces `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=STAGING, dir=path.parent) as folder:
+        yield Path(folder) / path.name
+        (Path(folder) / path.name).replace(path)
+
+
+def write_json(path: Path, value: Any) -> None:
+    path.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+
+
+def write_csv(path: Path, table: pd.DataFrame) -> None:
+    """Write a table, with an apostrophe before any text that a spreadsheet would run."""
+    formula = r"^(?![+-]\d*\.?\d+$)([=+@\t\r-])"
+    safe = table.replace(formula, r"'\1", regex=True)
+    safe.to_csv(path, index=False, lineterminator="\n", errors="backslashreplace")

@@ -1,0 +1,5 @@
+"""Readers, splits and augmentation."""
+
+from pneumojax.data.dataset import Dataset, Features
+
+__all__ = ["Dataset", "Features"]

@@ -1,0 +1,98 @@
+"""Named arrays, in memory or in an .npz file: MedMNIST, images, or features."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from pneumojax.core.errors import InputError, unknown
+from pneumojax.data.annotations import Annotations
+
+MAX_BYTES = 8 * 2**30
+COLUMNS = ("ids", "labels", "splits", "sites", "patients")
+MEDMNIST_SPLITS = ("train", "val", "test")
+
+
+def load_npz(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_BYTES:
+            raise ValueError(f"it unpacks to {size / 2**30:.0f} GiB, and the limit is 8")
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        hint = " Save text with `.astype(str)`." if "Object arrays" in str(error) else ""
+        raise InputError(f"{path} cannot be read as an .npz file: {error}.{hint}") from error
+
+
+def read_arrays(named: Mapping[str, ArrayLike], name: str) -> tuple[np.ndarray, Annotations]:
+    """Images or feature vectors, and their annotations."""
+    arrays = {key: np.asarray(value) for key, value in named.items()}
+    if "train_images" in arrays:
+        arrays = _join_medmnist(arrays, name)
+    kind = next((kind for kind in ("features", "images") if kind in arrays), None)
+    if kind is None:
+        raise InputError(
+            f"{name} needs an array named features, images or train_images. It has: "
+            f"{', '.join(arrays) or 'none'}."
+        )
+    inputs = arrays[kind]
+    _check_inputs(inputs, kind, name)
+    for key in arrays:
+        if f"{key}s" in COLUMNS and f"{key}s" not in arrays:  # Ignoring `patient` would leak.
+            raise unknown(f"array in {name}:", key, COLUMNS)
+    annotations = {"ids": [str(row) for row in range(len(inputs))]}
+    for key in set(COLUMNS) & set(arrays):
+        if arrays[key].shape not in ((len(inputs),), (len(inputs), 1)):
+            raise InputError(
+                f"`{key}` in {name} has shape {arrays[key].shape}. It needs one value for each "
+                f"of the {len(inputs)} rows."
+            )
+        annotations[key] = [_text(value) for value in arrays[key].ravel().tolist()]
+    return inputs, annotations
+
+
+def _check_inputs(inputs: np.ndarray, kind: str, name: str) -> None:
+    shape = inputs.shape
+    if kind == "features":
+        fits, wanted = inputs.ndim == 2, "[rows, features]"
+    else:
+        # A last axis of 3 with no axis for the rows is one colour image, not many thin grey ones.
+        fits = (inputs.ndim == 3 and shape[2] > 4) or (inputs.ndim == 4 and shape[3] <= 4)
+        wanted = "[rows, height, width] or [rows, height, width, channels]"
+    if not fits or not inputs.size or inputs.dtype.kind not in "biuf":
+        raise InputError(f"`{kind}` in {name} must be numbers of shape {wanted}; got {shape}.")
+
+
+def _text(value: object) -> str:
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def _join_medmnist(arrays: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    splits = [split for split in MEDMNIST_SPLITS if f"{split}_images" in arrays]
+    for split in splits:
+        images, labels = arrays[f"{split}_images"], arrays.get(f"{split}_labels", np.empty(0))
+        if labels.size != len(images) or images.shape[1:] != arrays["train_images"].shape[1:]:
+            raise InputError(
+                f"{name} needs one label in {split}_labels for each of {split}_images, and "
+                "images of one size."
+            )
+    counts = {split: len(arrays[f"{split}_images"]) for split in splits}
+    labels = np.concatenate([arrays[f"{split}_labels"].ravel() for split in splits])
+    # The file holds class numbers only. These are the names that MedMNIST gives them.
+    if "pneumoniamnist" in Path(name).name.lower() and set(labels.tolist()) <= {0, 1}:
+        labels = np.where(labels, "pneumonia", "normal")
+    return {
+        "images": np.concatenate([arrays[f"{split}_images"] for split in splits]),
+        "labels": labels,
+        "splits": np.repeat(splits, list(counts.values())),
+        "ids": np.array([f"{split}/{row}" for split in splits for row in range(counts[split])]),
+    }

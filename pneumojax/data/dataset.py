@@ -1,0 +1,100 @@
+"""The two kinds of row that flow through the pipeline."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from pneumojax.core.cache import fingerprint
+
+SPLITS = ("train", "validation", "test")
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """Chosen rows of an array that may lie on disk. Only indexing reads them."""
+
+    pool: np.ndarray
+    index: np.ndarray
+
+    @classmethod
+    def all_of(cls, pool: np.ndarray) -> Self:
+        return cls(pool, np.arange(len(pool)))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def __getitem__(self, rows: np.ndarray | slice | int) -> np.ndarray:
+        return np.asarray(self.pool[self.index[rows]])
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(self.pool, self.index[rows])
+
+    @property
+    def are_images(self) -> bool:
+        return self.pool.ndim == 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """Inputs and what is known of each. Columns hold text, which is empty where nothing is known.
+
+    Attributes:
+        inputs: Grey `uint8` images `[n, size, size]`, or feature vectors `[n, width]`.
+        digests: A hash of each row's full-size pixels, or of its vector. Copies share it.
+        splits: The source's own split: `train`, `validation`, `test` or empty.
+    """
+
+    name: str
+    inputs: Rows
+    ids: np.ndarray
+    digests: np.ndarray
+    labels: np.ndarray
+    splits: np.ndarray
+    sites: np.ndarray
+    patients: np.ndarray
+    synthetic: bool = False
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
+
+    def take(self, rows: np.ndarray) -> "Dataset":
+        columns = {name: column[rows] for name, column in self.columns().items()}
+        return dataclasses.replace(self, inputs=self.inputs.take(rows), **columns)  # type: ignore[arg-type]
+
+    def content_hash(self) -> str:
+        """A hash of the rows' content and annotations, whatever their order and names."""
+        columns = (self.digests, self.labels, self.splits, self.sites, self.patients)
+        return fingerprint(sorted(zip(*(column.tolist() for column in columns), strict=True)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """What transforms and classifiers see of a row. It has no labels, so they cannot leak any.
+
+    Attributes:
+        scores: The network's class probabilities, if the vectors came from one of ours.
+    """
+
+    vectors: np.ndarray
+    scores: np.ndarray | None
+    ids: np.ndarray
+    digests: np.ndarray
+    sites: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def take(self, rows: np.ndarray) -> "Features":
+        return Features(**{name: None if v is None else v[rows] for name, v in vars(self).items()})  # type: ignore[arg-type]
+
+    def with_vectors(self, vectors: np.ndarray) -> "Features":
+        return dataclasses.replace(self, vectors=vectors)
+
+
+def seeded_hashes(names: np.ndarray, seed: int) -> np.ndarray:
+    """A random `uint64` for each name, that depends on nothing but the name and the seed."""
+    return np.array([int(fingerprint(seed, name)[:16], 16) for name in names.tolist()], np.uint64)

@@ -1,0 +1,128 @@
+"""The one decoding path, from a file or an array to a grey square, and its cache."""
+
+import hashlib
+import os
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import PIL
+from PIL import Image, ImageOps
+
+from pneumojax.core import cache, progress
+from pneumojax.core.errors import InputError, listing
+from pneumojax.data.dataset import Rows
+
+MAX_PIXELS = 80_000_000
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
+# DICOM files count as images, so that they are refused by name and never skipped in silence.
+SUFFIXES = {
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2"),
+    *(".dcm", ".dicom"),
+}
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def to_grey(pixels: np.ndarray) -> Image.Image:
+    """An 8-bit grey picture from `[height, width]` or `[height, width, channels]` pixels."""
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[..., 0]
+    if pixels.dtype != np.uint8:
+        pixels = np.rint(pixels * (255 / _white(pixels))).astype(np.uint8)
+    return Image.fromarray(pixels).convert("L")
+
+
+def _white(pixels: np.ndarray) -> int:
+    """The value of white. A 16-bit file often holds 10, 12 or 14 bits, and does not say so."""
+    low, high = pixels.min(), pixels.max()
+    if not 0 <= low <= high < 2**16:
+        raise ValueError(f"its values run from {low} to {high}, and must be within 0 to 65535")
+    depths = (8, 10, 12, 14, 16) if pixels.dtype.kind in "iu" else (1, 8, 10, 12, 14, 16)
+    return next(2**bits - 1 for bits in depths if high < 2**bits - 0.5)
+
+
+def decode(path: Path) -> Image.Image:
+    """A file's picture at full size, upright and in 8-bit grey."""
+    with Image.open(path, formats=FORMATS) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise ValueError(f"it has more than {MAX_PIXELS:,} pixels")
+        if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
+            raise ValueError("it holds several frames; save each as its own file")
+        ImageOps.exif_transpose(image, in_place=True)
+        # Pillow's own conversion would clip deep images to white.
+        return to_grey(np.asarray(image)) if image.mode[0] in "IF" else image.convert("L")
+
+
+def read_files(paths: Sequence[Path], size: int) -> tuple[Rows, np.ndarray]:
+    """Decode image files once for each content and size. Returns the images and their digests."""
+
+    def file_hash(path: Path) -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    names = [str(path) for path in paths]
+    hashes = list(_each(file_hash, paths, names))
+    return _cached(hashes, lambda row: decode(paths[row]), names, size)
+
+
+def read_arrays(images: np.ndarray, size: int) -> tuple[Rows, np.ndarray]:
+    """The same for pixels `[n, height, width]` or `[n, height, width, channels]`."""
+    hashes = [cache.fingerprint(image) for image in images]
+    names = [f"image {row}" for row in range(len(images))]
+    return _cached(hashes, lambda row: to_grey(images[row]), names, size)
+
+
+def _cached(
+    hashes: list[str], picture: Callable[[int], Image.Image], names: list[str], size: int
+) -> tuple[Rows, np.ndarray]:
+    distinct, first, index = np.unique(hashes, return_index=True, return_inverse=True)
+
+    def build(folder: Path) -> None:
+        shape = (len(distinct), size, size)
+        pool = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, shape)
+        with progress.bar("Reading images", len(hashes)) as advance:
+
+            def store(row: int) -> str:
+                image = picture(row)  # Copies too, so that every bad file is named.
+                if first[index[row]] == row:
+                    pool[index[row]] = image.resize((size, size), Image.Resampling.BILINEAR)
+                advance(1)
+                return cache.fingerprint(np.asarray(image))
+
+            digests = np.array(_each(store, range(len(hashes)), names))
+        pool.flush()
+        np.save(folder / "digests.npy", digests[first])
+
+    key = cache.fingerprint(distinct, size, cache.code("data/images.py"), PIL.__version__)
+    folder = cache.stage("images", key, build)
+    pool = np.load(folder / "images.npy", mmap_mode="r")
+    return Rows(pool, index), np.load(folder / "digests.npy")[index]
+
+
+def _each(read: Callable[[Item], Result], items: Sequence[Item], names: list[str]) -> list[Result]:
+    """Read every item on threads, and report all the failures at once."""
+    failures = []
+
+    def attempt(item: Item, name: str) -> Result | None:
+        try:
+            return read(item)
+        except Image.UnidentifiedImageError:
+            failures.append(f"{name}: it is empty, damaged or not one of {', '.join(FORMATS)}")
+        except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+            failures.append(f"{name}: {getattr(error, 'strerror', None) or error}")
+        return None
+
+    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as threads, warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        results = list(threads.map(attempt, items, names))
+    if failures:
+        raise InputError(
+            f"{len(failures)} of {len(items)} images cannot be read. Mend or remove them:"
+            + listing(sorted(failures), 200)
+        )
+    return [result for result in results if result is not None]

@@ -1,0 +1,204 @@
+"""Training, validation and test rows, with no patient and no copy of an image on two sides."""
+
+import dataclasses
+import re
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from pneumojax.core.errors import InputError, listing
+from pneumojax.core.settings import setting
+from pneumojax.data.dataset import SPLITS, Dataset, seeded_hashes
+
+SMALLEST_VALIDATION = 50
+SMALLEST_VALIDATION_CLASS = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class SplitConfig:
+    kind: str = setting("auto", "official, holdout or kfold:N; auto is official if there is one")
+    test: float = setting(0.2, "Share of the rows that holdout keeps for the test", 0.01, 0.9)
+    validation: float = setting(0.1, "Share of the training rows drawn for validation", 0.01, 0.5)
+    seed: int = setting(0, "Seed of drawn splits, apart from the run's seed", 0, 2**31 - 1)
+
+    def check(self) -> None:
+        if not re.fullmatch(r"auto|official|holdout|kfold:([2-9]|[1-9]\d)", self.kind):
+            raise InputError(
+                f"Unknown split {self.kind!r}. Choose official, holdout or kfold:N, N from 2 to 99."
+            )
+
+
+class Fold(NamedTuple):
+    """Row numbers, in an order that depends on content alone."""
+
+    train: np.ndarray
+    validation: np.ndarray
+    test: np.ndarray
+
+
+class Split(NamedTuple):
+    kind: str
+    folds: list[Fold]
+    notes: list[str]
+
+
+def link_groups(dataset: Dataset) -> np.ndarray:
+    """Number the sets of rows that are joined by a patient or by identical pixels.
+
+    The numbers follow the rows' content, not their order or names.
+    """
+    _, image = np.unique(dataset.digests, return_inverse=True)
+    known = dataset.patients != ""
+    _, patient = np.unique(dataset.patients[known], return_inverse=True)
+    nodes = 2 * len(dataset)
+    edges = (np.ones(len(patient)), (image[known], len(dataset) + patient))
+    graph = sparse.coo_array(edges, shape=(nodes, nodes))
+    _, component = sparse.csgraph.connected_components(graph, directed=False)
+    return np.unique(component[image], return_inverse=True)[1]
+
+
+def make_split(dataset: Dataset, config: SplitConfig) -> Split:
+    config.check()
+    groups, notes = link_groups(dataset), []
+    given = {name: dataset.splits == name for name in SPLITS}
+    kind = config.kind
+    if kind == "auto":
+        kind = "official" if (dataset.splits != "").any() else "holdout"
+    everything = np.ones(len(dataset), bool)
+    if kind == "official":
+        parts = [_official(dataset, given, groups, config, notes)]
+    else:
+        if given["test"].any():
+            notes.append(f"The source's own split is set aside: {kind} draws from all its rows.")
+        count = int(kind.partition(":")[2] or 0)
+        shares = [1 / count] * count if count else [config.test, 1 - config.test]
+        side = _deal(dataset, everything, groups, shares, config.seed)
+        parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
+    folds = [_finish(dataset, *part, groups, config, notes) for part in parts]
+    if len(folds) > 1:
+        notes = [note for note in notes if "own split" in note or "two labels" in note][:2]
+        notes.append("Each fold draws its validation rows from its own training rows.")
+    return Split(kind, folds, list(dict.fromkeys(notes)))
+
+
+def _official(
+    dataset: Dataset,
+    given: dict[str, np.ndarray],
+    groups: np.ndarray,
+    config: SplitConfig,
+    notes: list[str],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    missing = dataset.ids[dataset.splits == ""].tolist()
+    if len(missing) == len(dataset):
+        raise InputError(f"{dataset.name} has no split of its own. Use --split holdout or kfold:5.")
+    if missing:
+        raise InputError(
+            f"{len(missing)} rows have no split, and the others do. Give them one, or use "
+            f"--split holdout:{listing(missing, 10)}"
+        )
+    train, validation, test = given.values()
+    if not test.any():
+        if config.kind == "official":
+            raise InputError(f"The test split of {dataset.name} is empty. Use --split holdout.")
+        free = train & ~np.isin(groups, groups[validation])
+        test = _deal(dataset, free, groups, [config.test, 1 - config.test], config.seed) == 0
+        train = train & ~test
+        notes.append(
+            f"The source has no test split, so {test.sum()} training rows were drawn as one."
+        )
+
+    def drop(rows: np.ndarray, name: str, other: np.ndarray, other_name: str) -> np.ndarray:
+        shared = rows & np.isin(groups, groups[other])
+        if shared.any():
+            notes.append(
+                f"Dropped {shared.sum()} {name} rows that share a patient or an identical image "
+                f"with the {other_name} split."
+            )
+        return rows & ~shared
+
+    train = drop(train, "training", test, "test")
+    validation = drop(validation, "validation", test, "test")
+    return drop(train, "training", validation, "validation"), validation, test
+
+
+def _finish(
+    dataset: Dataset,
+    train: np.ndarray,
+    validation: np.ndarray,
+    test: np.ndarray,
+    groups: np.ndarray,
+    config: SplitConfig,
+    notes: list[str],
+) -> Fold:
+    """Drop contradictory rows, see that there is enough to validate on, and check the classes."""
+    fitted = train | validation
+    labels = pd.Series(dataset.labels[fitted]).groupby(dataset.digests[fitted]).transform("nunique")
+    torn = np.zeros(len(dataset), bool)
+    torn[fitted] = labels.to_numpy() > 1
+    if torn.any():
+        names = ", ".join(sorted(dataset.ids[torn].tolist())[:10])
+        notes.append(f"Left out {torn.sum()} rows that hold one image under two labels: {names}.")
+        train, validation = train & ~torn, validation & ~torn
+    classes = np.unique(dataset.labels)
+    rarest = min((dataset.labels[validation] == name).sum() for name in classes)
+    enough = min(SMALLEST_VALIDATION, config.validation * (train | validation).sum())
+    if (
+        validation.sum() < enough
+        or rarest < min(SMALLEST_VALIDATION_CLASS, enough // len(classes))
+        or not rarest
+    ):
+        shares = [config.validation, 1 - config.validation]
+        drawn = _deal(dataset, train, groups, shares, config.seed + 1) == 0
+        why = (
+            f"only {validation.sum()} validation rows"
+            if validation.any()
+            else "no validation split"
+        )
+        notes.append(
+            f"There {'were' if validation.any() else 'was'} {why}, so {drawn.sum()} were drawn from the training rows."
+        )
+        train, validation = train & ~drawn, validation | drawn
+    for name in classes.tolist():
+        if name not in dataset.labels[train]:
+            raise InputError(
+                f"The class {name!r} has no training rows once the held-out patients and copies "
+                "are set aside. Add rows of it, or remove the class."
+            )
+    for name, rows in (("validation", validation), ("test", test)):
+        if not rows.any():
+            raise InputError(
+                f"The {name} split is empty: {dataset.name} has only {groups.max() + 1} separate "
+                "patients or images. Add more, or use fewer folds."
+            )
+    order = np.argsort(dataset.digests, kind="stable")
+    return Fold(*(order[rows[order]] for rows in (train, validation, test)))
+
+
+def _deal(
+    dataset: Dataset, rows: np.ndarray, groups: np.ndarray, shares: list[float], seed: int
+) -> np.ndarray:
+    """Deal whole groups of `rows` to sides, keeping each class near `shares`. Other rows get -1.
+
+    scikit-learn's grouped splitters cannot both stratify and take uneven shares, and depend on
+    the order of the rows.
+    """
+    _, group = np.unique(groups[rows], return_inverse=True)
+    classes, label = np.unique(dataset.labels[rows], return_inverse=True)
+    counts = np.zeros((group.max(initial=-1) + 1, len(classes)))
+    np.add.at(counts, (group, label), 1)
+    luck = np.zeros(len(counts), np.uint64)
+    names = np.where(dataset.patients == "", dataset.digests, dataset.patients)[rows]
+    np.maximum.at(luck, group, seeded_hashes(names, seed))
+    wanted = np.outer(shares, counts.sum(0))
+    held, sides = np.zeros_like(wanted), np.zeros(len(counts), int)
+    # A group that could swamp a side is placed first, while the others can still make up for it.
+    large = (counts > np.maximum(wanted.min(0) / 4, 1)).any(1)
+    for at in np.lexsort((luck, -counts.sum(1) * large)):
+        fullness = (held + counts[at] / 2) / wanted @ counts[at]
+        sides[at] = fullness.argmin()
+        held[sides[at]] += counts[at]
+    side = np.full(len(dataset), -1)
+    side[rows] = sides[group]
+    return side

@@ -1,0 +1,27 @@
+"""Graphs in which every node has `k` neighbours, as `[n, k]` row numbers."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from pneumojax.kernels.loops import map_blocks
+
+
+@jax.jit
+def aggregate(x: ArrayLike, pool: ArrayLike, neighbors: ArrayLike) -> Array:
+    """CGNet's `(A + I) F / k`, for rows `x` whose neighbours are rows of `pool`."""
+    pool, neighbors = jnp.asarray(pool), jnp.asarray(neighbors)
+    k = neighbors.shape[1]
+    block = max(1, 2**22 // (k * pool.shape[1]))
+    return (x + map_blocks(lambda rows: pool[rows].sum(1), neighbors, block=block)) / k
+
+
+def random_neighbors(seeds: np.ndarray, k: int, pool: int | None = None) -> np.ndarray:
+    """`k` distinct rows of a pool for each seed; without a pool, `k` of the other rows."""
+    choices = len(seeds) - 1 if pool is None else pool
+    drawn = np.stack([np.random.default_rng(s).choice(choices, k, replace=False) for s in seeds])
+    if pool is None:
+        drawn += drawn >= np.arange(len(seeds))[:, None]
+    return drawn.astype(np.int32)

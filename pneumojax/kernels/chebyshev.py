@@ -1,0 +1,36 @@
+"""Chebyshev polynomials of a graph Laplacian, applied to node features."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from pneumojax.kernels import geometry
+
+
+@functools.partial(jax.jit, static_argnames="order")
+def chebyshev_basis(laplacian: ArrayLike, x: ArrayLike, order: int) -> Array:
+    """`T_0(L) x` to `T_order(L) x`, as `[order + 1, n, f]`, by `T_j = 2 L T_(j-1) - T_(j-2)`.
+
+    Args:
+        laplacian: `[n, n]`, already scaled to eigenvalues within [-1, 1].
+        x: Node features, `[n, f]`.
+        order: The highest degree; static under `jit`.
+
+    >>> chebyshev_basis(jnp.array([[0.5]]), jnp.array([[1.0]]), 2).ravel().tolist()
+    [1.0, 0.5, -0.5]
+    """
+    matrix, features = geometry.as_rows(laplacian), geometry.as_rows(x)
+    n, width = features.shape
+    if matrix.shape != (n, n):
+        raise ValueError(f"{n} nodes need a Laplacian of shape {(n, n)}, got {matrix.shape}.")
+    if order < 0:
+        raise ValueError(f"order must be 0 or more, got {order}.")
+    # A product with a ragged last vector is slower than one with a few zero columns.
+    terms = [jnp.pad(features, ((0, 0), (0, -width % 8 if width > 8 else 0)))]
+    for degree in range(1, order + 1):
+        product = geometry.matmul(matrix, terms[-1])
+        terms.append(product if degree == 1 else 2 * product - terms[-2])
+    return jnp.stack([term[:, :width] for term in terms])

@@ -1,0 +1,71 @@
+"""The full matrix of distances between two sets of rows."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from pneumojax.kernels import geometry
+from pneumojax.kernels.geometry import Metric
+from pneumojax.kernels.loops import repair
+
+TILE = 32
+# Below this share of the squared norms, the fast form has lost four or more bits to cancellation.
+CLOSE = 1 / 16
+
+
+@functools.partial(jax.jit, static_argnames="metric")
+def pairwise_distances(
+    x: ArrayLike, y: ArrayLike | None = None, *, metric: Metric = "euclidean"
+) -> Array:
+    """Distances `[n, m]` from each row of `x` to each row of `y`, or of `x` without it.
+
+    Args:
+        x: `[n, features]`.
+        y: `[m, features]`.
+        metric: `euclidean`, `sqeuclidean`, `cosine` or `correlation`. Under the last two, a row
+            with no direction (all zero, or constant) is at 1 from other rows and 0 from its like.
+
+    >>> pairwise_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]])).tolist()
+    [[0.0, 5.0], [5.0, 0.0]]
+    """
+    rows = geometry.as_rows(x)
+    left = geometry.embed(rows, metric)
+    right = left if y is None else geometry.embed(geometry.as_rows(y, rows.shape[1]), metric)
+    return geometry.from_squared(_squared(left, right), metric)
+
+
+def _by_product(x: Array, y: Array) -> tuple[Array, Array]:
+    centre = lax.stop_gradient(jnp.nan_to_num(y.mean(0), posinf=0, neginf=0))
+    x, y = x - centre, y - centre
+    norms = geometry.squared_norms(x)[:, None] + geometry.squared_norms(y)
+    return norms - 2 * geometry.matmul(x, y.T), norms
+
+
+@jax.custom_jvp
+def _squared(x: Array, y: Array) -> Array:
+    """One matrix product, then direct subtraction for each run of columns with a close pair."""
+    squared, norms = _by_product(x, y)
+    (n, m), width = squared.shape, min(TILE, len(y))
+    tiles = -(-m // width)
+    close = jnp.pad(squared < CLOSE * norms, ((0, 0), (0, tiles * width - m)))
+    # A chain of slices, because XLA does not vectorise `any` on a CPU.
+    flags = functools.reduce(jnp.logical_or, (close[:, i::width] for i in range(width)))
+    windows = lax.ScatterDimensionNumbers((1,), (0,), (0, 1))
+
+    def mend(squared: Array, at: Array) -> Array:
+        row, start = at // tiles, jnp.minimum(at % tiles * width, m - width)
+        exact = geometry.squared_differences(x[row], y[start[:, None] + jnp.arange(width)])
+        return lax.scatter(squared, jnp.stack([row, start], 1), exact, windows)
+
+    return repair(flags.reshape(n * tiles), mend, squared, 2**19 // (width * x.shape[1]))
+
+
+@_squared.defjvp
+def _squared_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    _, tangent = jax.jvp(lambda x, y: _by_product(x, y)[0], primals, tangents)
+    return _squared(*primals), tangent

@@ -1,0 +1,75 @@
+"""Every metric as a squared Euclidean distance, and the error of its fast form.
+
+`|x|² + |y|² - 2 x·y` is one matrix product, but it cancels when two rows are close. The kernels
+use it as a screen, and subtract rows directly wherever its error could change a result.
+"""
+
+import math
+from typing import Literal, get_args
+
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+Metric = Literal["euclidean", "sqeuclidean", "cosine", "correlation"]
+
+
+def matmul(a: Array, b: Array) -> Array:
+    """A matrix product in full float32: GPUs default to TF32, which keeps three digits."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def as_rows(x: ArrayLike, width: int | None = None) -> Array:
+    """Check that `x` is `[rows, width]` and make it float32."""
+    rows = jnp.asarray(x, jnp.float32)
+    if rows.ndim != 2 or 0 in rows.shape:
+        raise ValueError(f"Expected a non-empty [rows, features] array, got shape {rows.shape}.")
+    if width is not None and rows.shape[1] != width:
+        raise ValueError(f"The two arrays have {width} and {rows.shape[1]} features.")
+    return rows
+
+
+def check_k(k: int, most: int) -> None:
+    if not 1 <= k <= most:
+        raise ValueError(f"k must be from 1 to {most}, the number of possible neighbours; got {k}.")
+
+
+def embed(x: Array, metric: Metric) -> Array:
+    """Map rows to points whose squared Euclidean distance is monotone in `metric`."""
+    if metric not in get_args(Metric):
+        raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(get_args(Metric))}.")
+    if metric in ("euclidean", "sqeuclidean"):
+        return x
+    if metric == "correlation":
+        x = x - x[:, :1]  # A constant row becomes exactly zero, which its rounded mean may miss.
+        x = x - x.mean(1, keepdims=True)
+    norm = squared_norms(x)[:, None]
+    empty = norm == 0
+    # A row with no direction gets an axis of its own, at distance 1 from every other row.
+    return jnp.concatenate([x / jnp.sqrt(jnp.where(empty, 1, norm)), empty.astype(x.dtype)], 1)
+
+
+def from_squared(squared: Array, metric: Metric) -> Array:
+    """Turn squared distances between embedded rows into distances in `metric`."""
+    if metric == "euclidean":
+        zero = squared == 0  # The root has no gradient here.
+        return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, squared)))
+    return squared if metric == "sqeuclidean" else squared / 2
+
+
+def squared_norms(x: Array) -> Array:
+    return jnp.sum(x * x, -1)
+
+
+def squared_differences(x: Array, y: Array) -> Array:
+    """Exact distances from `x [..., f]` to each of `y [..., m, f]`, as `[..., m]`."""
+    return squared_norms(x[..., None, :] - y)
+
+
+def screen_error(query_norms: Array, squared: Array, width: int) -> Array:
+    """How far the fast form can be off for a centred query and any row within `squared` of it.
+
+    Rounding errors of a `width`-term sum grow with its square root, and such a row's squared
+    norm is at most `2 |query|² + 2 squared`.
+    """
+    return (4 + math.sqrt(width)) * 2.0**-24 * (3 * query_norms + 2 * squared)

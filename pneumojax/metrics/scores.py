@@ -1,0 +1,111 @@
+"""Every metric for many weightings of the rows at once. A bootstrap sample is one weighting."""
+
+import numpy as np
+from scipy import sparse
+
+METRICS = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Balanced accuracy",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "precision": "Precision",
+    "f1": "F1",
+    "mcc": "MCC",
+    "auc": "AUC",
+    "average_precision": "Average precision",
+    "brier": "Brier score",
+    "calibration_error": "Calibration error",
+}
+BINS = 10
+
+
+def _totals(weights: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """The weight in each of `count` cells, `[samples, count]`."""
+    rows = np.arange(len(cells))
+    return weights @ sparse.csr_array((np.ones(len(cells)), (rows, cells)), (len(cells), count))
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, empty: float = np.nan) -> np.ndarray:
+    return np.divide(top, bottom, out=np.full(np.shape(top), empty, float), where=bottom > 0)
+
+
+def confusion(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """`[samples, true class, predicted class]`."""
+    count = probabilities.shape[1]
+    cells = labels * count + probabilities.argmax(1)
+    return _totals(weights, cells, count**2).reshape(-1, count, count)
+
+
+def operating_points(
+    truth: np.ndarray, score: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """True and false positives at each distinct threshold, from the highest down."""
+    values, level = np.unique(-score, return_inverse=True)
+    hits, misses = (_totals(weights * side, level, len(values)) for side in (truth, ~truth))
+    return hits.cumsum(1), misses.cumsum(1)
+
+
+def ranking(
+    truth: np.ndarray, score: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """AUC and average precision of one class against the rest."""
+    found, false = operating_points(truth, score, weights)
+    hits, misses = np.diff(found, prepend=0), np.diff(false, prepend=0)
+    auc = _ratio((misses * (found - hits / 2)).sum(1), found[:, -1] * false[:, -1])
+    return auc, _ratio((hits * _ratio(found, found + false, 0)).sum(1), found[:, -1])
+
+
+def forecasts(
+    labels: np.ndarray, probabilities: np.ndarray, positive: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """What calibration compares: a probability, whether its event came about, and its bin.
+
+    With two classes the event is the disease. With more, it is that the top class is right.
+    """
+    if probabilities.shape[1] == 2:
+        forecast, event = probabilities[:, positive], labels == positive
+    else:
+        forecast, event = probabilities.max(1), labels == probabilities.argmax(1)
+    return forecast, event, np.minimum((forecast * BINS).astype(int), BINS - 1)
+
+
+def scores(
+    labels: np.ndarray, probabilities: np.ndarray, positive: int, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Each of `METRICS` for each row of `weights [samples, n]`; NaN where it is undefined.
+
+    With two classes, a per-class metric is the positive class's. With more, it is the mean over
+    the classes that occur.
+    """
+    count = probabilities.shape[1]
+    table = confusion(labels, probabilities, weights)
+    right, actual, called = np.diagonal(table, 0, 1, 2), table.sum(2), table.sum(1)
+    total = actual.sum(1)
+    others = total[:, None] - actual
+    reported = [positive] if count == 2 else list(range(count))
+
+    def mean(per_class: np.ndarray, classes: list[int] | slice = reported) -> np.ndarray:
+        chosen = per_class[:, classes]
+        defined = ~np.isnan(chosen) & ((actual[:, classes] > 0) | (count == 2))
+        return _ratio(np.where(defined, chosen, 0).sum(1), defined.sum(1))
+
+    ranked = np.full((2, len(weights), count), np.nan)
+    for c in reported:
+        ranked[:, :, c] = ranking(labels == c, probabilities[:, c], weights)
+    spread = (total**2 - (actual**2).sum(1)) * (total**2 - (called**2).sum(1))
+    errors = (probabilities - np.eye(count)[labels]) ** 2
+    forecast, event, bins = forecasts(labels, probabilities, positive)
+    return {
+        "accuracy": right.sum(1) / total,
+        "balanced_accuracy": mean(_ratio(right, actual), slice(None)),
+        "sensitivity": mean(_ratio(right, actual)),
+        "specificity": mean(_ratio(others - called + right, others)),
+        "precision": mean(_ratio(right, called, 0)),
+        "f1": mean(_ratio(2 * right, actual + called, 0)),
+        "mcc": _ratio(right.sum(1) * total - (actual * called).sum(1), np.sqrt(spread), 0),
+        "auc": mean(ranked[0]),
+        "average_precision": mean(ranked[1]),
+        "brier": weights @ errors[:, reported].sum(1) / total,
+        "calibration_error": np.abs(_totals(weights * (forecast - event), bins, BINS)).sum(1)
+        / total,
+    }

@@ -1,0 +1,1 @@
+"""The stages from a source to a run folder, and from a run folder to predictions."""

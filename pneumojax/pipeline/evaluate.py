@@ -1,0 +1,78 @@
+"""Scoring a stored model on another labelled set."""
+
+from pathlib import Path
+
+import numpy as np
+
+from pneumojax import report
+from pneumojax.core.errors import InputError
+from pneumojax.core.outputs import OutputFolder, write_json
+from pneumojax.core.progress import log
+from pneumojax.data import Dataset, classes, sources
+from pneumojax.data.splits import link_groups
+from pneumojax.pipeline import results, storage
+from pneumojax.pipeline.chain import chains
+from pneumojax.pipeline.model import Model, identities
+
+FILES = ("evaluation.json", *results.FILES)
+
+
+def evaluate(
+    run: Path,
+    source: sources.Source,
+    out: Path,
+    *,
+    command: str,
+    other_patients: bool = False,
+    overwrite: bool = False,
+) -> results.Results:
+    target = OutputFolder(out, FILES)
+    target.check(overwrite)
+    model = storage.load_model(run)
+    dataset = sources.read(source, model.experiment.network.image_size)
+    classes.require_labels(dataset)
+    labels = classes.encode(dataset.labels, model.classes)
+    rows, notes = _unseen(model, dataset, other_patients)
+    for note in notes:
+        log.info(note)
+    probabilities = model.probabilities(dataset.take(rows), chains(model.experiment))
+    trained, _ = storage.read_config(run / "config.json")
+    record = {key: trained.get(key) for key in ("recipe", "preset")}
+    record |= {
+        "command": command,
+        "trained_on": trained.get("dataset"),
+        **results.provenance(dataset),
+    }
+    about = report.About(
+        record=record,
+        method=model.describe(),
+        counts={"test": np.bincount(labels[rows], minlength=len(model.classes))},
+        notes=notes,
+    )
+    with target.write(overwrite) as folder:
+        write_json(folder / "evaluation.json", record)
+        test = results.HeldOut(rows, np.zeros_like(rows), probabilities)
+        written = results.write_results(folder, model, dataset, {"test": test}, about)
+    return results.Results(out, *written)
+
+
+def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
+    """The rows that share no image and no patient with what the model was fitted on."""
+    known = {kind: np.isin(found, model.seen[kind]) for kind, found in identities(dataset).items()}
+    groups = link_groups(dataset)
+    by_image = np.isin(groups, groups[known["images"]])
+    by_name = np.isin(groups, groups[known["patients"]]) & ~by_image & (not other_patients)
+    notes = []
+    if by_image.any():
+        notes.append(
+            f"Left out {by_image.sum()} rows: the model was trained or validated on these images, "
+            "or on others of their patients."
+        )
+    if by_name.any():
+        notes.append(
+            f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
+            "on. If the same ids name other people here, add --other-patients."
+        )
+    if (by_image | by_name).all():
+        raise InputError(" ".join(["Nothing is left to evaluate.", *notes]))
+    return np.flatnonzero(~(by_image | by_name)), notes

@@ -1,0 +1,23 @@
+"""A backbone's pooled features, as an .npz file that `run` accepts as a source."""
+
+import jax
+import numpy as np
+
+from pneumojax.backbones import NetworkConfig
+from pneumojax.core.errors import InputError
+from pneumojax.data import arrays, sources
+from pneumojax.pipeline.network_stages import encode_cached, starting_network
+
+
+def extract(source: sources.Source, config: NetworkConfig, seed: int) -> dict[str, np.ndarray]:
+    """`features` and `ids`, then whichever other columns the source has."""
+    config.check()
+    encoder = starting_network(config, 2, jax.random.key(seed)).encoder
+    dataset = sources.read_any(source, config.image_size)
+    if not dataset.inputs.are_images:
+        raise InputError(f"{dataset.name} holds features already. Give a source of images.")
+    columns = {name: getattr(dataset, name) for name in arrays.COLUMNS}
+    if dataset.synthetic:
+        columns["synthetic"] = np.ones(len(dataset), bool)
+    known = {name: column for name, column in columns.items() if (column.astype(str) != "").any()}
+    return {"features": encode_cached(encoder, dataset), **known}

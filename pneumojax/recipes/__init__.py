@@ -1,0 +1,40 @@
+"""The papers as configuration: a recipe is a set of presets, and a preset a set of settings."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pneumojax.backbones import backbone_class
+from pneumojax.core import settings
+from pneumojax.core.errors import InputError, unknown
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.recipes.base import Recipe
+from pneumojax.recipes.cgnet import CGNET
+
+RECIPES: dict[str, Recipe] = {"cgnet": CGNET}
+DEFAULT_PRESET = "standard"
+
+
+def resolve(
+    recipe: str, preset: str, changes: Mapping[str, Any], stored: Mapping[str, Any] | None = None
+) -> Experiment:
+    """A preset, then the settings `stored` in a config.json, then the user's `changes`."""
+    if recipe not in RECIPES:
+        raise unknown("recipe", recipe, RECIPES)
+    if preset not in RECIPES[recipe].presets:
+        raise unknown("preset", preset, RECIPES[recipe].presets)
+    if "graph.k" in changes and changes.get("graph.k_fraction") is not None:
+        raise InputError("Set graph.k or graph.k_fraction, not both.")
+    changes = {
+        **(stored or {}),
+        **({"graph.k_fraction": None} if "graph.k" in changes else {}),
+        **changes,
+    }
+    chosen = RECIPES[recipe].presets[preset]
+    base = settings.override(Experiment(), chosen.settings)
+    network = settings.override(base, changes).network
+    if backbone_class(network.backbone).pretrained is None and "network.weights" not in changes:
+        changes = {**changes, "network.weights": "random"}
+        network = settings.override(base, changes).network
+    if network.weights == "random":
+        base = settings.override(base, chosen.from_scratch)
+    return settings.override(base, changes)

@@ -1,0 +1,63 @@
+"""CGNet (Yu, Wang and Zhang, 2021): a CNN, k-NN reconstruction of its features, and GNet."""
+
+from pneumojax.recipes.base import Preset, Recipe
+
+AUGMENT = {
+    "augment.rotation": 10,
+    "augment.zoom": 0.2,
+    "augment.shift": 0.08,
+    "augment.brightness": 0.12,
+    "augment.contrast": 0.3,
+}
+SCRATCH = {
+    "network.frozen": False,
+    "network.dropout": 0.0,
+    "train.batch_size": 32,
+    "train.learning_rate": 5e-3,
+}
+# Table 3 of the paper, which trains the network and GNet alike.
+TABLE_3 = {
+    "batch_size": 8,
+    "optimizer": "sgd",
+    "learning_rate": 1e-4,
+    "schedule": "step",
+    "balance": False,
+}
+
+CGNET = Recipe(
+    "k-NN graph reconstruction of CNN features",
+    {
+        "quick": Preset(
+            "a frozen backbone",
+            {"network.frozen": True, "network.image_size": 224, "train.epochs": 30},
+            from_scratch=SCRATCH | {"network.image_size": 64, "train.epochs": 10},
+        ),
+        "standard": Preset(
+            "a fine-tuned backbone",
+            AUGMENT
+            | {
+                "network.image_size": 128,
+                "train.epochs": 5,
+                "train.batch_size": 32,
+                "train.learning_rate": 3e-4,
+                "train.weight_decay": 0.05,
+            },
+            from_scratch=SCRATCH,
+        ),
+        "paper": Preset(
+            "the paper's training and batches, on ResNet-18",
+            {
+                f"{part}.{name}": value
+                for part in ("train", "gnet")
+                for name, value in TABLE_3.items()
+            }
+            | {
+                "train.epochs": 20,
+                "gnet.standardize": False,
+                "graph.scope": "batch",
+                "graph.batch_size": 128,
+                "graph.k": 96,
+            },
+        ),
+    },
+)

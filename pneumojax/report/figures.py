@@ -1,0 +1,177 @@
+"""The report's figures. None touches pyplot, so drawing changes no global state."""
+
+import io
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy import special
+
+from pneumojax.metrics import Scored
+from pneumojax.metrics.scores import forecasts, operating_points
+from pneumojax.training import History
+
+# The Okabe-Ito palette, which colour-blind readers can tell apart.
+BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
+PALETTE = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED)
+STYLE: Any = {
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "figure.constrained_layout.use": True,
+    "font.size": 9,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # A class may be called `$x$`.
+    "text.usetex": False,
+}
+NAMES = {
+    "result": "This run",
+    "no_graph": "No graph",
+    "random_graph": "Random neighbours",
+    "shuffled_batches": "Shuffled batches",
+    "sorted_batches": "Class-sorted batches (leaks labels)",
+}
+UNIT = (-0.02, 1.02)
+
+
+def save(figure: Figure, stem: Path, caption: str) -> bytes:
+    """Write a PNG and a PDF that say what they show, and return the PNG."""
+    figure.suptitle(caption, fontsize=8, color=GREY)
+    png = io.BytesIO()
+    figure.savefig(png, format="png", dpi=170)
+    figure.set_layout_engine("none")  # Laid out once, for both formats.
+    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
+    stem.with_suffix(".png").write_bytes(png.getvalue())
+    return png.getvalue()
+
+
+def _square(x: str, y: str) -> tuple[Figure, Axes]:
+    figure = Figure((3.8, 3.7))
+    axes = figure.subplots()
+    axes.set(xlabel=x, ylabel=y)
+    return figure, axes
+
+
+def _short(name: str, most: int = 24) -> str:
+    return name if len(name) <= most else "…" + name[1 - most :]
+
+
+def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Figure]:
+    """ROC and precision-recall curves: the run beside its controls, or each class against the rest."""
+    result = scored["result"]
+    if len(classes) == 2:
+        shown = [name for name in ("result", "no_graph", "random_graph") if name in scored]
+        lines = [(NAMES[name], scored[name], result.positive) for name in shown]
+    else:
+        lines = [(_short(name), result, number) for number, name in enumerate(classes)]
+    roc, roc_axes = _square("1 − specificity", "Sensitivity")
+    recall, recall_axes = _square("Recall (sensitivity)", "Precision")
+    names = []
+    for position, (name, rows, target) in enumerate(lines):
+        truth = rows.labels == target
+        if 0 < truth.sum() < len(truth):
+            points = operating_points(
+                truth, rows.probabilities[:, target], np.ones((1, len(truth)))
+            )
+            found, false = points[0][0], points[1][0]
+            style: Any = {
+                "color": PALETTE[position % len(PALETTE)],
+                "zorder": 9 - position,
+                "lw": 1.4,
+            }
+            roc_axes.plot(np.r_[0, false] / false[-1], np.r_[0, found] / found[-1], **style)
+            precision = found / (found + false)
+            recall_axes.step(np.r_[0, found] / found[-1], np.r_[precision[0], precision], **style)
+            names.append(name)
+    for axes, corner in ((roc_axes, "lower right"), (recall_axes, "lower left")):
+        axes.set(xlim=UNIT, ylim=UNIT)
+        if names:
+            axes.legend(axes.get_lines(), names, loc=corner)  # type: ignore[call-overload]
+        else:
+            axes.text(0.5, 0.6, "One class: no curve", ha="center")
+    roc_axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
+    return {"roc": roc, "precision_recall": recall}
+
+
+def confusion(table: np.ndarray, classes: Sequence[str]) -> Figure:
+    figure, axes = _square("Predicted", "Label")
+    shares = table / np.maximum(table.sum(1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    names = [_short(name, 14) for name in classes]
+    axes.set_xticks(range(len(names)), names, rotation=0 if len(names) < 4 else 90)
+    axes.set_yticks(range(len(names)), names, rotation=90 if len(names) < 4 else 0, va="center")
+    for (row, column), count in np.ndenumerate(table if len(names) <= 12 else table[:0]):
+        text = f"{count}\n{shares[row, column]:.0%}" if len(names) < 6 else str(count)
+        colour = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, text, ha="center", va="center", color=colour)
+    return figure
+
+
+def calibration(scored: Scored, classes: Sequence[str]) -> Figure:
+    forecast, event, bins = forecasts(scored.labels, scored.probabilities, scored.positive)
+    what = _short(classes[scored.positive]) if len(classes) == 2 else "the top class"
+    figure, axes = _square(f"Predicted probability of {what}", "Observed share")
+    counts = np.bincount(bins)
+    filled = counts > 0
+    n, hits = counts[filled], np.bincount(bins, event)[filled]
+    mean, share = np.bincount(bins, forecast)[filled] / n, hits / n
+    low, high = (special.betaincinv(hits + 0.5, n - hits + 0.5, q) for q in (0.025, 0.975))
+    axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
+    axes.vlines(
+        mean, np.minimum(low, share), np.maximum(high, share), color=BLUE, lw=0.8, alpha=0.6
+    )
+    axes.scatter(mean, share, s=10 + 200 * n / n.sum(), color=BLUE, clip_on=False)
+    axes.set(xlim=UNIT, ylim=UNIT)
+    return figure
+
+
+def controls(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """Accuracy and AUC, with their intervals, for the run and each control."""
+    figure = Figure((7.8, 2.4))
+    panels = figure.subplots(1, 2, sharey=True)
+    for axes, (metric, title) in zip(
+        panels, {"accuracy": "Accuracy", "auc": "AUC"}.items(), strict=True
+    ):
+        for y, (name, figures) in enumerate(rows.items()):
+            if figures[metric] is not None:
+                colour = {"result": BLUE, "sorted_batches": RED}.get(name, GREY)
+                axes.plot(figures["intervals"][metric], [y, y], color=colour)
+                axes.plot(figures[metric], y, "o", color=colour)
+        axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
+        axes.grid(axis="x", alpha=0.25)
+    panels[0].set_yticks(range(len(rows)), [NAMES[name] for name in rows])
+    return figure
+
+
+def learning(histories: Sequence[History]) -> Figure:
+    figure = Figure((7.8, 2.8))
+    loss, accuracy = figure.subplots(1, 2)
+    for history in histories:
+        epochs = np.arange(1, len(history.train_loss) + 1)
+        for axes, (train, validation) in ((loss, history[::2]), (accuracy, history[1::2])):
+            axes.plot(epochs, train, ".-", color=GREY, lw=1, ms=3)
+            axes.plot(epochs, validation, ".-", color=BLUE, lw=1, ms=3)
+            axes.plot(history.best_epoch, validation[history.best_epoch - 1], "o", color=ORANGE)
+    for axes, title in ((loss, "Loss"), (accuracy, "Accuracy")):
+        axes.set(xlabel="Epoch", ylabel=title)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    loss.legend(loss.get_lines()[:3], ["Training", "Validation", "Epoch kept"])
+    return figure
+
+
+def errors(images: np.ndarray, captions: Sequence[tuple[str, str, str, float]]) -> Figure:
+    """Images in rows of four, each with its id, label, prediction and probability."""
+    rows = -(-len(images) // 4)
+    figure = Figure((7.8, 2.4 * rows + 0.2))
+    panels = figure.subplots(rows, 4, squeeze=False).ravel()
+    for axes in panels:
+        axes.set_axis_off()
+    for axes, image, (name, label, predicted, p) in zip(panels, images, captions, strict=False):
+        axes.imshow(image, cmap="gray", vmin=0, vmax=255)
+        called = f"called {_short(predicted, 18)}, p = {p:.3f}"
+        axes.set_title(f"{_short(name, 32)}\nlabel {_short(label)}\n{called}", fontsize=7)
+    return figure

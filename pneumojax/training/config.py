@@ -1,0 +1,37 @@
+"""Training settings, and the optimiser that they describe."""
+
+import dataclasses
+from typing import Literal
+
+import jax
+import optax
+
+from pneumojax.core.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainConfig:
+    epochs: int = setting(40, "Passes over the training rows", 1, 100_000)
+    batch_size: int = setting(128, "Rows in a step, over all devices", 1, 65_536)
+    optimizer: Literal["adam", "sgd"] = setting("adam", "SGD has momentum 0.9")
+    learning_rate: float = setting(1e-3, "The peak rate", 0)
+    schedule: Literal["cosine", "step", "constant"] = setting(
+        "cosine", "cosine warms up for 5% of the steps; step halves the rate every 5 epochs"
+    )
+    weight_decay: float = setting(0.0, "Decoupled for Adam, L2 for SGD; on kernels only", 0)
+    balance: bool = setting(True, "Weight the loss so that every class counts equally")
+
+
+def make_optimizer(config: TrainConfig, steps_per_epoch: int) -> optax.GradientTransformation:
+    rate, steps = config.learning_rate, config.epochs * steps_per_epoch
+    schedule = {
+        "cosine": optax.warmup_cosine_decay_schedule(rate / 10, rate, steps // 20, steps),
+        "step": optax.exponential_decay(rate, 5 * steps_per_epoch, 0.5, staircase=True),
+        "constant": optax.constant_schedule(rate),
+    }[config.schedule]
+    decay = optax.add_decayed_weights(
+        config.weight_decay, lambda params: jax.tree.map(lambda p: p.ndim > 1, params)
+    )
+    if config.optimizer == "adam":
+        return optax.chain(optax.scale_by_adam(), decay, optax.scale_by_learning_rate(schedule))
+    return optax.chain(decay, optax.sgd(schedule, momentum=0.9))

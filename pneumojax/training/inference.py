@@ -1,0 +1,56 @@
+"""Running a model over many rows."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from flax import nnx
+from jax import Array
+from scipy import special
+
+from pneumojax.core import progress
+from pneumojax.data.dataset import Rows
+from pneumojax.training import sharding
+
+
+def _call(model: Any, inputs: Array) -> Array:
+    return model(inputs)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _apply(function: Callable[..., Any], graph: nnx.GraphDef, state: nnx.State, x: Array) -> Any:
+    return function(nnx.merge(graph, state), x)
+
+
+def in_batches(
+    model: nnx.Module, rows: Rows, function: Callable[..., Any] = _call, description: str = ""
+) -> Any:
+    """`function(model, batch)` for all rows, as NumPy arrays. A description adds a progress bar.
+
+    Batches have one size, the last one padded. That compiles once, and gives a row the same
+    result alone as in company.
+    """
+    each = 8 if jax.default_backend() == "cpu" else 64
+    size = each * jax.device_count() if rows.are_images else 512
+    mesh = sharding.data_mesh(size if rows.are_images else 1)
+    graph, state = nnx.split(model)
+    state = jax.device_put(state, sharding.replicated(mesh))
+    parts: list[Any] = []
+    with progress.bar(description, len(rows)) as advance:
+        for start in range(0, len(rows), size):
+            batch = rows[np.minimum(np.arange(start, start + size), len(rows) - 1)]
+            result = _apply(
+                function, graph, state, jax.device_put(batch, sharding.split_rows(mesh))
+            )
+            if parts:  # Waiting for the batch before keeps the device busy, and memory bounded.
+                parts[-1] = jax.device_get(parts[-1])
+            parts.append(result)
+            advance(min(size, len(rows) - start))
+        return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(rows)], *parts)
+
+
+def probabilities(logits: np.ndarray) -> np.ndarray:
+    """Softmax in float64. In float32, confident rows tie at 1 and lose their ranking."""
+    return special.softmax(logits.astype(np.float64), axis=1)
