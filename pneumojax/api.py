@@ -169,19 +169,21 @@ def bench(
     *,
     scale: float = 1.0,
     peers: Sequence[str] | None = None,
+    rounds: int = 3,
 ) -> list[dict[str, Any]]:
     """Time a suite beside the installed peers, and write `bench.json` to the folder `out` if given.
 
     Args:
         scale: Multiplies the number of rows in every case.
         peers: Time only these.
+        rounds: How many processes time each side. The median counts.
     """
     from pneumojax import benchmarks
 
     target = None if out is None else outputs.OutputFolder(_path(out), ("bench.json",))
     if target:
         target.check(overwrite=True)
-    rows = benchmarks.run_suite(suite, scale, peers)
+    rows = benchmarks.run_suite(suite, scale, peers, rounds)
     if target:
         with target.write(overwrite=True) as folder:
             outputs.write_json(folder / "bench.json", rows)

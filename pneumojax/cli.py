@@ -152,24 +152,16 @@ def bench(
     out: Annotated[Path | None, Option(help="The folder for bench.json.")] = None,
     scale: Annotated[float, Option(help="Multiplies the number of rows in every case.")] = 1.0,
     peers: Annotated[list[str] | None, Option("--peer", help="Only this peer; repeatable.")] = None,
+    rounds: Annotated[int, Option(help="Processes that time each side.")] = 3,
 ) -> None:
     """Time the kernels beside the installed peers."""
 
-    def shown(value: float | None, factor: float, unit: str) -> str:
-        return "-" if value is None else f"{value * factor:.2f}{unit}"
-
-    table = [
-        {
-            "case": row["case"],
-            "ms": shown(row["seconds"], 1e3, ""),
-            "limit": shown(row["limit_seconds"], 1e3, ""),
-            "compile": shown(row["compile_seconds"], 1, " s"),
-            "peers (ms)": "\n".join(f"{name} {s * 1e3:.2f}" for name, s in row["peers"].items()),
-            "speedup": shown(row["speedup"], 1, "×"),
-        }
-        for row in _api().bench(suite, out, scale=scale, peers=peers)
-    ]
-    _print_table(suite, table)
+    for row in _api().bench(suite, out, scale=scale, peers=peers, rounds=rounds):
+        print(f"{row['case']} ({row['devices']['pneumojax']})")
+        limit = f"plain limit {row['limit_seconds'] * 1e3:.2f} ms, compile {row['compile_seconds']:.1f} s"
+        print(f"  {'pneumojax':14}{row['seconds'] * 1e3:10.2f} ms   {limit}")
+        for name, seconds in sorted(row["peers"].items(), key=lambda peer: peer[1]):
+            print(f"  {name:14}{seconds * 1e3:10.2f} ms   speedup {seconds / row['seconds']:.2f}×")
 
 
 @app.command("list", epilog="Example: pneumojax list")

@@ -8,13 +8,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from pneumojax.kernels import geometry, selection
+from pneumojax.kernels import geometry, screening, selection
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import map_blocks, on_cpu, repair
 
-# Selection by counting is faster but takes seconds to compile, so small searches use `lax.top_k`.
-# The unit is one candidate passed over by `top_k`; one that it keeps costs about 400.
-COUNTING_FROM = 2**24
+# Smaller searches do not earn back the tiles' compile time. The unit is one row that `lax.top_k`
+# passes over; one that it keeps costs about 400.
+TILES_FROM = 2**24
+LONGEST_TILED = 256  # Ranking by counting is quadratic in the shortlist's length.
 
 
 class Neighbors(NamedTuple):
@@ -42,13 +43,13 @@ def nearest_neighbors(
     """
     rows = geometry.as_rows(x)
     queries = geometry.embed(rows, metric)
-    if reference is None:
-        points, skip = queries, jnp.arange(len(rows), dtype=jnp.int32)
-    else:
+    points = queries
+    if reference is not None:
         points = geometry.embed(geometry.as_rows(reference, rows.shape[1]), metric)
-        skip = jnp.full(len(rows), -1, jnp.int32)
     geometry.check_k(k, len(points) - (reference is None))
-    indices, squared = _search(lax.stop_gradient(queries), lax.stop_gradient(points), skip, k)
+    indices, squared = _search(
+        *lax.stop_gradient((queries, None if reference is None else points)), k
+    )
     return Neighbors(
         indices, geometry.from_squared(_tie(queries, points, indices, squared), metric)
     )
@@ -57,7 +58,7 @@ def nearest_neighbors(
 def by_subtraction(queries: Array, points: Array, skip: Array, k: int) -> tuple[Array, Array]:
     """The plain search, exact and slow. `points` is `[1 or n, m, f]`; row `skip` is passed over."""
     squared = geometry.squared_differences(queries, points)
-    allowed = jnp.arange(points.shape[1]) != skip[:, None]
+    allowed = jnp.arange(points.shape[1])[None] != skip[:, None]
     _, indices = lax.top_k(-_order(squared, allowed), k)
     return indices, jnp.take_along_axis(squared, indices, 1)
 
@@ -67,52 +68,44 @@ def _order(squared: Array, allowed: Array) -> Array:
     return jnp.where(allowed, jnp.fmin(squared, jnp.finfo(jnp.float32).max), jnp.inf)
 
 
-def _search(queries: Array, points: Array, skip: Array, k: int) -> tuple[Array, Array]:
+def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Array]:
     """Shortlist by matrix product, rank the shortlist exactly, and redo the doubtful queries."""
-    n, width = points.shape
-    m = min(n, (k + 7 + k // 32) // 4 * 4)
-    counting = on_cpu() and len(queries) * (n + 400 * m) >= COUNTING_FROM and 8 * m <= n
-    plan = selection.plan_pyramid(n, m) if counting else selection.Pyramid(n, 1, 0)
+    points = queries if reference is None else reference
+    (n, width), count = points.shape, len(queries)
+    skip = (
+        jnp.arange(count, dtype=jnp.int32) if reference is None else jnp.full(count, -1, jnp.int32)
+    )
+    m = min(n, k + 5 + k // 32)
+    tiled = on_cpu() and count * (n + 400 * m) >= TILES_FROM and m <= min(n / 8, LONGEST_TILED)
     centre = points.mean(0, keepdims=True)
-    table = jnp.pad(points - centre, ((0, plan.rows - n), (0, 0)))
-    table_norms = jnp.where(jnp.arange(plan.rows) < n, geometry.squared_norms(table), jnp.inf)
-
-    def shortlist(centred: Array, norms: Array) -> tuple[Array, Array, Array]:
-        if counting:
-            products = geometry.matmul(table, -2 * centred.T)
-            return selection.shortlist(products, table_norms, norms, m, plan)
-        closeness, rows = lax.top_k(2 * geometry.matmul(centred, table.T) - table_norms, m)
-        bound = jnp.inf if m == n else norms - closeness.min(1)
-        return jnp.sort(rows).T, jnp.array(True), jnp.asarray(bound)
+    screen = screening.by_tiles if tiled else screening.by_top_k
+    rows, bound = screen(None if reference is None else queries - centre, points - centre, m)
 
     def subtract(queries: Array, rows: Array) -> Array:
-        return geometry.squared_differences(queries, selection.gather(points, rows))
+        return geometry.squared_differences(queries, selection.gather(points, jnp.maximum(rows, 0)))
 
-    def search_block(queries: Array, skip: Array) -> tuple[Array, Array, Array]:
-        norms = geometry.squared_norms(queries - centre)
-        rows, filled, bound = shortlist(queries - centre, norms)
-        allowed = filled & (rows != skip) & (rows < n)
-        rows = jnp.minimum(rows, n - 1)
-        in_cache = (2**19 if on_cpu() else 2**27) // (m * width)
-        squared = map_blocks(subtract, queries, rows.T, block=max(1, in_cache)).T
+    def rank(rows: Array, squared: Array, skip: Array) -> tuple[Array, Array, Array]:
+        rows, squared = rows.T, squared.T
+        allowed = (rows >= 0) & (rows != skip[None])
         order = _order(squared, allowed)
-        if counting and m <= 256:
-            best = selection.ranking(selection.to_keys(order), k)
+        if tiled:
+            ids = jnp.where(allowed, rows, n + jnp.arange(m, dtype=jnp.int32)[:, None])
+            best = selection.ranking(selection.to_keys(order), ids)[:k]
         else:
-            best = lax.top_k(-order.T, k)[1].T
-        rows, squared = selection.take(rows, best), selection.take(squared, best)
-        reach = squared[-1] + geometry.screen_error(norms, squared[-1], width)
-        certain = selection.take(allowed, best[-1:])[0] & (reach < bound)
-        return rows.T, squared.T, ~certain
+            best = jnp.lexsort((rows, order), axis=0)[:k]
+        return selection.take(rows, best).T, selection.take(squared, best).T, allowed.sum(0) >= k
 
-    # On a CPU, a power of two would make a query's candidates collide in the cache.
-    block = 192 if on_cpu() else max(1, 2**27 // n)
-    indices, squared, doubtful = map_blocks(search_block, queries, skip, block=block)
+    in_cache = max(1, (2**19 if on_cpu() else 2**27) // (m * width))
+    squared = map_blocks(subtract, queries, rows, block=in_cache)
+    indices, squared, enough = map_blocks(rank, rows, squared, skip, block=480 if tiled else count)
+    last = squared[:, -1]
+    reach = last + geometry.screen_error(geometry.squared_norms(queries - centre), last, width)
 
     def mend(found: tuple[Array, Array], at: Array) -> tuple[Array, Array]:
         indices, squared = by_subtraction(queries[at], points[None], skip[at], k)
         return found[0].at[at].set(indices), found[1].at[at].set(squared)
 
+    doubtful = ~(enough & (reach < bound))
     return repair(doubtful, mend, (indices, squared), min(16, 2**25 // points.size))
 
 

@@ -7,12 +7,11 @@ and a word is folded slice by slice.
 """
 
 import functools
-import math
-from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 LAST = np.iinfo(np.int32).max
 WORD = 32
@@ -34,14 +33,14 @@ def to_words(keys: Array) -> Array:
     return jnp.pad(keys, widths, constant_values=LAST).reshape(*batch, -1, WORD, queries)
 
 
-def gather(values: Array, rows: Array) -> Array:
+def gather(values: ArrayLike, rows: ArrayLike) -> Array:
     """`values[rows]` without the bounds and sign checks, which cost more than the loads."""
-    return values.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    return jnp.asarray(values).at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
 def take(values: Array, rows: Array) -> Array:
     """`values[rows[i, q], q]`."""
-    flat = rows * values.shape[1] + jnp.arange(values.shape[1], dtype=jnp.int32)
+    flat = rows * values.shape[1] + jnp.arange(values.shape[1], dtype=jnp.int32)[None]
     return gather(values.ravel(), flat)
 
 
@@ -79,12 +78,12 @@ def threshold(words: Array, m: int) -> Array:
 
 def positions_below(words: Array, limit: Array, m: int) -> tuple[Array, Array]:
     """Where the first `m` keys below the limit are, `[m, queries]`, and which slots are filled."""
-    bits = ((words[:, i] < limit).astype(jnp.uint32) << i for i in range(WORD))
+    bits = ((words[:, i] < limit[None]).astype(jnp.uint32) << i for i in range(WORD))
     masks = functools.reduce(jnp.bitwise_or, bits)
     counts = lax.population_count(masks).astype(jnp.int32)
     _, ends = lax.scan(lambda total, count: (total + count,) * 2, jnp.zeros_like(limit), counts)
     slots = lax.broadcasted_iota(jnp.int32, (m, len(limit)), 0)
-    word = jnp.minimum(count_below(to_words(ends), slots + 1), len(masks) - 1)
+    word, _ = lax.scan(lambda word, end: (word + (end[None] <= slots), None), 0 * slots, ends[:-1])
     mask, wanted = take(masks, word), (slots - take(ends - counts, word)).astype(jnp.uint32)
 
     def advance(position: Array, step: Array) -> tuple[Array, None]:
@@ -93,67 +92,20 @@ def positions_below(words: Array, limit: Array, m: int) -> tuple[Array, Array]:
 
     steps = np.array([16, 8, 4, 2, 1], np.uint32)
     position, _ = lax.scan(advance, (word * WORD).astype(jnp.uint32), steps)
-    filled = slots < ends[-1]
+    filled = slots < ends[-1:]
     return jnp.where(filled, position.astype(jnp.int32), 0), filled
 
 
-def ranking(keys: Array, k: int) -> Array:
-    """The positions of the `k` smallest of `keys [m, queries]` in order, ties by position."""
+def ranking(keys: Array, ids: Array) -> Array:
+    """The positions that sort `keys [m, queries]`, with ties in the order of distinct `ids`."""
     m, queries = keys.shape
-    own = jnp.arange(m, dtype=jnp.int32)[:, None]
-    ahead = (keys[j] < keys + (j < own) for j in range(m))
+    ahead = (keys[j, None] < keys + (ids[j, None] < ids) for j in range(m))
     ranks = functools.reduce(jnp.add, (flag.astype(jnp.int32) for flag in ahead))
-    slots = jnp.zeros_like(keys).at[ranks, jnp.arange(queries)]
-    return slots.set(own, mode="promise_in_bounds", unique_indices=True)[:k]
-
-
-class Pyramid(NamedTuple):
-    """`levels` rounds of minima over groups of `group` rows, starting from `rows` (padded)."""
-
-    rows: int
-    group: int
-    levels: int
-
-
-def plan_pyramid(n: int, m: int) -> Pyramid:
-    levels = max(0, math.ceil(math.log(n / m, 32)) - 1)
-    group = min(16, 2 ** round(math.log2(n / m) / (levels + 1)))
-    return Pyramid(n + -n % (WORD * group**levels), group, levels)
-
-
-def shortlist(
-    products: Array, row_terms: Array, query_terms: Array, m: int, plan: Pyramid
-) -> tuple[Array, Array, Array]:
-    """Find up to `m` smallest of `products [n, queries] + row_terms + query_terms` for each query.
-
-    They lie in the `m` groups with the smallest minima, so the search descends a pyramid of
-    minima. The sum is formed where it is read: storing it costs as much as the search.
-
-    Returns:
-        Rising row numbers `[m, queries]`, which of them are filled, and a lower bound on the rest.
-    """
-    queries, group = products.shape[1], plan.group
-
-    def minima(values: Array, terms: Array) -> tuple[Array, Array]:
-        values, terms = values.reshape(-1, group, queries), terms.reshape(-1, group, 1)
-        sums = (values[:, i] + terms[:, i] for i in range(group))
-        least = functools.reduce(lambda a, b: jnp.where(b < a, b, a), sums)
-        return least, jnp.zeros(len(least))
-
-    def keep(values: Array, bound: Array | int) -> tuple[Array, Array, Array]:
-        words = to_words(to_keys(values + query_terms))
-        limit = jnp.minimum(threshold(words, m), bound)
-        return *positions_below(words, limit, m), limit
-
-    pyramid = [(products, row_terms)]
-    for _ in range(plan.levels):
-        pyramid.append(minima(*pyramid[-1]))
-    values, terms = pyramid.pop()
-    rows, filled, bound = keep(values + terms[:, None], LAST)
-    for values, terms in reversed(pyramid):
-        members = rows[:, None] * group + jnp.arange(group, dtype=jnp.int32)[:, None]
-        members = members.reshape(-1, queries)
-        sums = take(values, members) + gather(terms, members)
-        kept, filled, bound = keep(jnp.where(filled.repeat(group, 0), sums, jnp.inf), bound)
-        rows = take(rows, kept // group) * group + kept % group
-    return rows, filled, from_keys(bound)
+    slots = ranks * queries + jnp.arange(queries, dtype=jnp.int32)[None]
+    positions = lax.broadcasted_iota(jnp.int32, keys.shape, 0)
+    placed = (
+        jnp.zeros(keys.size, jnp.int32)
+        .at[slots]
+        .set(positions, mode="promise_in_bounds", wrap_negative_indices=False)
+    )
+    return placed.reshape(keys.shape)

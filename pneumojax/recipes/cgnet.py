@@ -15,6 +15,13 @@ SCRATCH = {
     "train.batch_size": 32,
     "train.learning_rate": 5e-3,
 }
+# Left alone, GNet undoes the head's dropout, and fails on images of another contrast or framing.
+GNET = {
+    "gnet.optimizer": "sgd",
+    "gnet.learning_rate": 3e-3,
+    "gnet.weight_decay": 0.02,
+    "gnet.standardize": False,
+}
 # Table 3 of the paper, which trains the network and GNet alike.
 TABLE_3 = {
     "batch_size": 8,
@@ -29,12 +36,13 @@ CGNET = Recipe(
     {
         "quick": Preset(
             "a frozen backbone",
-            {"network.frozen": True, "network.image_size": 224, "train.epochs": 30},
+            GNET | {"network.frozen": True, "network.image_size": 224, "train.epochs": 30},
             from_scratch=SCRATCH | {"network.image_size": 64, "train.epochs": 10},
         ),
         "standard": Preset(
             "a fine-tuned backbone",
             AUGMENT
+            | GNET
             | {
                 "network.image_size": 128,
                 "train.epochs": 5,

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
@@ -37,18 +38,20 @@ def in_batches(
     mesh = sharding.data_mesh(size if rows.are_images else 1)
     graph, state = nnx.split(model)
     state = jax.device_put(state, sharding.replicated(mesh))
-    parts: list[Any] = []
     with progress.bar(description, len(rows)) as advance:
-        for start in range(0, len(rows), size):
+
+        def compute(start: int) -> Any:
             batch = rows[np.minimum(np.arange(start, start + size), len(rows) - 1)]
-            result = _apply(
-                function, graph, state, jax.device_put(batch, sharding.split_rows(mesh))
-            )
-            if parts:  # Waiting for the batch before keeps the device busy, and memory bounded.
-                parts[-1] = jax.device_get(parts[-1])
-            parts.append(result)
+            placed = jax.device_put(batch, sharding.split_rows(mesh))
+            result = jax.device_get(_apply(function, graph, state, placed))
             advance(min(size, len(rows) - start))
-        return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(rows)], *parts)
+            return result
+
+        # A second batch in flight fills the cores that XLA leaves idle in narrow layers. Several
+        # devices must all see their programs in one order, so they get one at a time.
+        with ThreadPoolExecutor(2 if mesh.size == 1 else 1) as threads:
+            parts = [compute(0), *threads.map(compute, range(size, len(rows), size))]
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(rows)], *parts)
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:

@@ -1,0 +1,22 @@
+"""scikit-learn's brute-force search."""
+
+import numpy as np
+from sklearn import config_context
+from sklearn.neighbors import NearestNeighbors
+
+from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.sides.by_search import reconstruct_by_search
+
+
+def _search(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        distances, indices = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(x).kneighbors()
+    return indices, distances
+
+
+def knn(case: cases.Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return _search(x, case.k)
+
+
+def reconstruction(case: cases.Reconstruction, x: np.ndarray) -> np.ndarray:
+    return reconstruct_by_search(case, x, _search)
