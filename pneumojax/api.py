@@ -3,7 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, get_args, get_origin, Literal
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 import pandas as pd
@@ -122,7 +122,7 @@ def evaluate(
     """Score a run on every row of a source that it was not trained or validated on.
 
     Args:
-        other_patients: The source's patient ids are its own, so a match with a training id is chance.
+        other_patients: Patient ids shared with the training data name other people.
     """
     return evaluation.evaluate(
         _path(run),

@@ -1,6 +1,7 @@
 """The command line. It imports JAX only once a command runs, so that `--help` is instant."""
 
 import logging
+import os
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
@@ -158,7 +159,7 @@ def bench(
 
     for row in _api().bench(suite, out, scale=scale, peers=peers, rounds=rounds):
         print(f"{row['case']} ({row['devices']['pneumojax']})")
-        limit = f"plain limit {row['limit_seconds'] * 1e3:.2f} ms, compile {row['compile_seconds']:.1f} s"
+        limit = f"limit {row['limit_seconds'] * 1e3:.2f} ms, compile {row['compile_seconds']:.1f} s"
         print(f"  {'pneumojax':14}{row['seconds'] * 1e3:10.2f} ms   {limit}")
         for name, seconds in sorted(row["peers"].items(), key=lambda peer: peer[1]):
             print(f"  {name:14}{seconds * 1e3:10.2f} ms   speedup {seconds / row['seconds']:.2f}×")
@@ -178,7 +179,7 @@ def _api() -> Any:
     from pneumojax import api
     from pneumojax.core import cache, progress
 
-    if not jax.config.jax_compilation_cache_dir:
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     progress.log.handlers = [logging.StreamHandler()]

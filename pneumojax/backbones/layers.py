@@ -36,7 +36,7 @@ class Stem(Conv):
         super().__init__(3, outputs, size, stride, rngs=rngs)
 
     def __call__(self, x: Array) -> Array:
-        mean, std = np.float32(IMAGENET_MEAN), np.float32(IMAGENET_STD)
+        mean, std = np.array([IMAGENET_MEAN, IMAGENET_STD], np.float32)
         if x.shape[-1] == 3:
             return super().__call__((x - mean[None, None, None]) / std[None, None, None])
         # Three equal channels would triple the work. Their kernels are summed instead, and the

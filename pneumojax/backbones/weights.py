@@ -26,7 +26,7 @@ def to_arrays(module: nnx.Module) -> Arrays:
 
 
 def save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Write a .safetensors file. The library takes an array's memory as it lies, whatever its order."""
+    """Write a .safetensors file. The library would take a strided array's memory as it lies."""
     path.write_bytes(
         safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
     )
@@ -72,8 +72,9 @@ def weights_file(config: NetworkConfig) -> Path | None:
         return Path(huggingface_hub.hf_hub_download(*where))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
         raise InputError(
-            f"Could not download {pretrained.repository} from Hugging Face ({type(error).__name__}). "
-            "Copy its model.safetensors here and add --set network.weights=THAT_FILE."
+            f"Could not download {pretrained.repository} from Hugging Face "
+            f"({type(error).__name__}). Copy its model.safetensors here and add "
+            "--set network.weights=THAT_FILE."
         ) from error
 
 

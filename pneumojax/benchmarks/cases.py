@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from pneumojax.benchmarks.reference import scaled_laplacian
+
 # The ten sites of the multi-site GCN paper (its Table 2): 11,312 images.
 SITE_SIZES = (1400, 3000, 180, 1800, 3000, 400, 112, 260, 60, 1100)
 WIDTH = 256
@@ -30,8 +32,8 @@ class Knn:
         return (_normal(self.rows, WIDTH),)
 
     def work(self) -> tuple[int, int]:
-        """Floating-point operations of the matrix products, and bytes read and written."""
-        return 2 * self.rows**2 * WIDTH, 4 * self.rows * (WIDTH + 2 * self.k)
+        """Floating-point operations of the products, each pair counted once, and bytes moved."""
+        return self.rows**2 * WIDTH, 4 * self.rows * (WIDTH + 2 * self.k)
 
     def error(self, result: Any) -> float:
         (x,) = self.inputs()
@@ -83,16 +85,11 @@ class Chebyshev:
 
     @property
     def name(self) -> str:
-        return f"Chebyshev {sum(self.sites)}x{self.features}, {len(self.sites)} sites, order {self.order}"
+        shape = f"{sum(self.sites)}x{self.features}"
+        return f"Chebyshev {shape}, {len(self.sites)} sites, order {self.order}"
 
     def inputs(self) -> tuple[Any, ...]:
-        laplacians = []
-        for size in self.sites:
-            weights = np.abs(_normal(size, size))
-            weights = weights + weights.T
-            np.fill_diagonal(weights, 0)
-            scale = weights.sum(1) ** -0.5
-            laplacians.append(-weights * scale * scale[:, None])
+        laplacians = [scaled_laplacian(size) for size in self.sites]
         return laplacians, [_normal(size, self.features) for size in self.sites]
 
     def work(self) -> tuple[int, int]:

@@ -59,7 +59,7 @@ def measure(name: str, scale: float, number: int) -> dict[str, Any]:
 
 
 def rates() -> dict[str, float]:
-    """XLA's float32 operations a second in a large product, and its bytes a second in a large sum."""
+    """XLA's float32 operations a second in a large product, and bytes a second in a sum."""
     import jax
 
     from pneumojax.kernels.geometry import matmul

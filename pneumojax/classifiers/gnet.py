@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Literal
 
 import jax
 import numpy as np
@@ -12,6 +13,9 @@ from pneumojax import training
 from pneumojax.backbones import Head, weights
 from pneumojax.core.settings import setting
 from pneumojax.data.dataset import Features, Rows
+
+# Scaled features vary this much in all, so that one learning rate suits any number of them.
+TOTAL_VARIANCE = 100
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -24,15 +28,22 @@ class GNet(training.TrainConfig):
     """It trains for all its epochs and keeps the last, so it never sees a held-out label."""
 
     hidden: int = setting(32, "Width of the hidden layer", 1, 8192)
-    standardize: bool = setting(True, "Give each feature mean 0 and deviation 1 on training rows")
+    scaling: Literal["together", "each", "none"] = setting(
+        "together", "Centre the features, and scale them by one factor or each by its own"
+    )
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> dict[str, np.ndarray]:
         width = train.vectors.shape[1]
         state = {"mean": np.zeros(width), "scale": np.ones(width)}
-        if self.standardize:
-            mean, scale = train.vectors.mean(0, np.float64), train.vectors.std(0, np.float64)
+        if self.scaling != "none":
+            mean, variance = train.vectors.mean(0, np.float64), train.vectors.var(0, np.float64)
+            total = variance.sum() if self.scaling == "together" else variance * width
             # Dividing by a spread that is only rounding error would turn it into a feature.
-            state = {"mean": mean, "scale": np.where(scale > 1e-6 * np.abs(mean), scale, 1)}
+            varies = variance > 1e-12 * mean**2
+            state = {
+                "mean": mean,
+                "scale": np.where(varies, np.sqrt(total / TOTAL_VARIANCE), np.inf),
+            }
         start_key, train_key = jax.random.split(key)
         start = _network((width, self.hidden, int(labels.max()) + 1), start_key)
         examples = training.Examples(_inputs(state, train), labels)

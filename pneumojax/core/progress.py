@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import time
 from collections.abc import Callable, Iterator
 
 from rich import progress
@@ -24,4 +25,19 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
         *columns, console=console, disable=not (description and log.isEnabledFor(logging.INFO))
     ) as shown:
         task = shown.add_task(description, total=total, completed=done)
-        yield lambda steps: shown.advance(task, steps)
+        logged = time.monotonic()
+
+        def advance(steps: int) -> None:
+            nonlocal logged
+            shown.advance(task, steps)
+            # A log file shows a bar only once it has ended.
+            if description and not console.is_terminal and time.monotonic() - logged > 60:
+                logged, state = time.monotonic(), shown.tasks[0]
+                log.info(
+                    "%s: %.0f%%, %.0f s left",
+                    description,
+                    state.percentage,
+                    state.time_remaining or 0,
+                )
+
+        yield advance

@@ -17,7 +17,7 @@ SPLIT_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-# Kermany et al. reuse a number between subtypes and between prefixes, so both are part of a patient.
+# Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
     r"person\d+_(?:bacteria|virus)(?=_)|(?:(?:normal2-)?im|bacteria|virus|normal)-\d+(?=-\d)"
 )

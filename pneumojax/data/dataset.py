@@ -1,7 +1,7 @@
 """The two kinds of row that flow through the pipeline."""
 
 import dataclasses
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -62,8 +62,8 @@ class Dataset:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     def take(self, rows: np.ndarray) -> "Dataset":
-        columns = {name: column[rows] for name, column in self.columns().items()}
-        return dataclasses.replace(self, inputs=self.inputs.take(rows), **columns)  # type: ignore[arg-type]
+        columns: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
+        return dataclasses.replace(self, inputs=self.inputs.take(rows), **columns)
 
     def content_hash(self) -> str:
         """A hash of the rows' content and annotations, whatever their order and names."""
@@ -89,7 +89,10 @@ class Features:
         return len(self.vectors)
 
     def take(self, rows: np.ndarray) -> "Features":
-        return Features(**{name: None if v is None else v[rows] for name, v in vars(self).items()})  # type: ignore[arg-type]
+        scores = None if self.scores is None else self.scores[rows]
+        return Features(
+            self.vectors[rows], scores, self.ids[rows], self.digests[rows], self.sites[rows]
+        )
 
     def with_vectors(self, vectors: np.ndarray) -> "Features":
         return dataclasses.replace(self, vectors=vectors)

@@ -2,11 +2,12 @@
 
 import hashlib
 import os
+import shutil
+import uuid
 import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import PIL
@@ -24,8 +25,7 @@ SUFFIXES = {
     *(".dcm", ".dicom"),
 }
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
+THREADS = min(16, os.cpu_count() or 1)
 
 
 def to_grey(pixels: np.ndarray) -> Image.Image:
@@ -62,11 +62,15 @@ def read_files(paths: Sequence[Path], size: int) -> tuple[Rows, np.ndarray]:
     """Decode image files once for each content and size. Returns the images and their digests."""
 
     def file_hash(path: Path) -> str:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        try:
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+        except (OSError, ValueError):
+            return uuid.uuid4().hex  # Decoding then reports it, with every other bad file.
 
     names = [str(path) for path in paths]
-    hashes = list(_each(file_hash, paths, names))
+    with ThreadPoolExecutor(THREADS) as threads:
+        hashes = list(threads.map(file_hash, paths))
     return _cached(hashes, lambda row: decode(paths[row]), names, size)
 
 
@@ -85,44 +89,40 @@ def _cached(
     def build(folder: Path) -> None:
         shape = (len(distinct), size, size)
         pool = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, shape)
-        with progress.bar("Reading images", len(hashes)) as advance:
+        digests, failures = [""] * len(distinct), {}
 
-            def store(row: int) -> str:
-                image = picture(row)  # Copies too, so that every bad file is named.
-                if first[index[row]] == row:
-                    pool[index[row]] = image.resize((size, size), Image.Resampling.BILINEAR)
+        def store(at: int) -> None:
+            try:
+                image = picture(first[at])
+            except Image.UnidentifiedImageError:
+                failures[at] = f"it is empty, damaged or not one of {', '.join(FORMATS)}"
+            except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
+                failures[at] = str(getattr(error, "strerror", None) or error)
+            else:
+                pool[at] = image.resize((size, size), Image.Resampling.BILINEAR)
+                digests[at] = cache.fingerprint(np.asarray(image))
+
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            progress.bar("Reading images", len(distinct)) as advance,
+            ThreadPoolExecutor(THREADS) as threads,
+        ):
+            for _ in threads.map(store, range(len(distinct))):
                 advance(1)
-                return cache.fingerprint(np.asarray(image))
-
-            digests = np.array(_each(store, range(len(hashes)), names))
+        if failures:
+            shutil.rmtree(folder)
+            bad = sorted(
+                f"{name}: {failures[at]}"
+                for name, at in zip(names, index, strict=True)
+                if at in failures
+            )
+            raise InputError(
+                f"{len(bad)} of {len(names)} images cannot be read. Mend or remove them:{listing(bad, 200)}"
+            )
         pool.flush()
-        np.save(folder / "digests.npy", digests[first])
+        np.save(folder / "digests.npy", digests)
 
     key = cache.fingerprint(distinct, size, cache.code("data/images.py"), PIL.__version__)
     folder = cache.stage("images", key, build)
     pool = np.load(folder / "images.npy", mmap_mode="r")
     return Rows(pool, index), np.load(folder / "digests.npy")[index]
-
-
-def _each(read: Callable[[Item], Result], items: Sequence[Item], names: list[str]) -> list[Result]:
-    """Read every item on threads, and report all the failures at once."""
-    failures = []
-
-    def attempt(item: Item, name: str) -> Result | None:
-        try:
-            return read(item)
-        except Image.UnidentifiedImageError:
-            failures.append(f"{name}: it is empty, damaged or not one of {', '.join(FORMATS)}")
-        except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
-            failures.append(f"{name}: {getattr(error, 'strerror', None) or error}")
-        return None
-
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as threads, warnings.catch_warnings():
-        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-        results = list(threads.map(attempt, items, names))
-    if failures:
-        raise InputError(
-            f"{len(failures)} of {len(items)} images cannot be read. Mend or remove them:"
-            + listing(sorted(failures), 200)
-        )
-    return [result for result in results if result is not None]

@@ -61,7 +61,8 @@ def link_groups(dataset: Dataset) -> np.ndarray:
 
 def make_split(dataset: Dataset, config: SplitConfig) -> Split:
     config.check()
-    groups, notes = link_groups(dataset), []
+    groups = link_groups(dataset)
+    notes: list[str] = []
     given = {name: dataset.splits == name for name in SPLITS}
     kind = config.kind
     if kind == "auto":
@@ -76,11 +77,26 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         shares = [1 / count] * count if count else [config.test, 1 - config.test]
         side = _deal(dataset, everything, groups, shares, config.seed)
         parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
-    folds = [_finish(dataset, *part, groups, config, notes) for part in parts]
-    if len(folds) > 1:
-        notes = [note for note in notes if "own split" in note or "two labels" in note][:2]
-        notes.append("Each fold draws its validation rows from its own training rows.")
-    return Split(kind, folds, list(dict.fromkeys(notes)))
+    folds: list[Fold] = []
+    left_out = ~everything
+    for train, validation, test in parts:
+        torn = _under_two_labels(dataset, train | validation)
+        train, validation, left_out = train & ~torn, validation & ~torn, left_out | torn
+        if _too_few(dataset, train, validation, config.validation):
+            shares = [config.validation, 1 - config.validation]
+            drawn = _deal(dataset, train, groups, shares, config.seed + 1) == 0
+            if not folds:
+                why = f"Found only {validation.sum()}" if validation.any() else "Found no"
+                amount = drawn.sum() if len(parts) == 1 else f"{config.validation:.0%} in each fold"
+                notes.append(f"{why} validation rows, so drew {amount} from the training rows.")
+            train, validation = train & ~drawn, validation | drawn
+        folds.append(_checked_fold(dataset, train, validation, test))
+    if left_out.any():
+        names = ", ".join(sorted(dataset.ids[left_out].tolist())[:10])
+        notes.append(
+            f"Did not train on {left_out.sum()} rows that hold an image under two labels: {names}."
+        )
+    return Split(kind, folds, notes)
 
 
 def _official(
@@ -123,44 +139,29 @@ def _official(
     return drop(train, "training", validation, "validation"), validation, test
 
 
-def _finish(
-    dataset: Dataset,
-    train: np.ndarray,
-    validation: np.ndarray,
-    test: np.ndarray,
-    groups: np.ndarray,
-    config: SplitConfig,
-    notes: list[str],
-) -> Fold:
-    """Drop contradictory rows, see that there is enough to validate on, and check the classes."""
-    fitted = train | validation
-    labels = pd.Series(dataset.labels[fitted]).groupby(dataset.digests[fitted]).transform("nunique")
+def _under_two_labels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    labels = pd.Series(dataset.labels[rows]).groupby(dataset.digests[rows]).transform("nunique")
     torn = np.zeros(len(dataset), bool)
-    torn[fitted] = labels.to_numpy() > 1
-    if torn.any():
-        names = ", ".join(sorted(dataset.ids[torn].tolist())[:10])
-        notes.append(f"Left out {torn.sum()} rows that hold one image under two labels: {names}.")
-        train, validation = train & ~torn, validation & ~torn
-    classes = np.unique(dataset.labels)
-    rarest = min((dataset.labels[validation] == name).sum() for name in classes)
-    enough = min(SMALLEST_VALIDATION, config.validation * (train | validation).sum())
-    if (
-        validation.sum() < enough
-        or rarest < min(SMALLEST_VALIDATION_CLASS, enough // len(classes))
-        or not rarest
-    ):
-        shares = [config.validation, 1 - config.validation]
-        drawn = _deal(dataset, train, groups, shares, config.seed + 1) == 0
-        why = (
-            f"only {validation.sum()} validation rows"
-            if validation.any()
-            else "no validation split"
-        )
-        notes.append(
-            f"There {'were' if validation.any() else 'was'} {why}, so {drawn.sum()} were drawn from the training rows."
-        )
-        train, validation = train & ~drawn, validation | drawn
-    for name in classes.tolist():
+    torn[rows] = labels.to_numpy() > 1
+    return torn
+
+
+def _too_few(dataset: Dataset, train: np.ndarray, validation: np.ndarray, share: float) -> bool:
+    """Whether `validation` is too small to choose by, and smaller than a drawn split would be."""
+
+    def short(of: np.ndarray | bool, enough: int) -> bool:
+        return (validation & of).sum() < min(enough, share * ((train | validation) & of).sum())
+
+    classes = (dataset.labels == name for name in np.unique(dataset.labels))
+    return short(True, SMALLEST_VALIDATION) or any(
+        short(c, SMALLEST_VALIDATION_CLASS) for c in classes
+    )
+
+
+def _checked_fold(
+    dataset: Dataset, train: np.ndarray, validation: np.ndarray, test: np.ndarray
+) -> Fold:
+    for name in np.unique(dataset.labels).tolist():
         if name not in dataset.labels[train]:
             raise InputError(
                 f"The class {name!r} has no training rows once the held-out patients and copies "
@@ -169,7 +170,7 @@ def _finish(
     for name, rows in (("validation", validation), ("test", test)):
         if not rows.any():
             raise InputError(
-                f"The {name} split is empty: {dataset.name} has only {groups.max() + 1} separate "
+                f"The {name} split is empty: {dataset.name} has too few separate "
                 "patients or images. Add more, or use fewer folds."
             )
     order = np.argsort(dataset.digests, kind="stable")

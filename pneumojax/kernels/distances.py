@@ -38,9 +38,9 @@ def pairwise_distances(
 
 
 def _by_product(x: Array, y: Array) -> tuple[Array, Array]:
-    centre = lax.stop_gradient(jnp.nan_to_num(y.mean(0), posinf=0, neginf=0))
+    centre = lax.stop_gradient(jnp.nan_to_num(y.mean(0, keepdims=True), posinf=0, neginf=0))
     x, y = x - centre, y - centre
-    norms = geometry.squared_norms(x)[:, None] + geometry.squared_norms(y)
+    norms = geometry.squared_norms(x)[:, None] + geometry.squared_norms(y)[None]
     return norms - 2 * geometry.matmul(x, y.T), norms
 
 
@@ -57,7 +57,7 @@ def _squared(x: Array, y: Array) -> Array:
 
     def mend(squared: Array, at: Array) -> Array:
         row, start = at // tiles, jnp.minimum(at % tiles * width, m - width)
-        exact = geometry.squared_differences(x[row], y[start[:, None] + jnp.arange(width)])
+        exact = geometry.squared_differences(x[row], y[start[:, None] + jnp.arange(width)[None]])
         return lax.scatter(squared, jnp.stack([row, start], 1), exact, windows)
 
     return repair(flags.reshape(n * tiles), mend, squared, 2**19 // (width * x.shape[1]))

@@ -76,7 +76,8 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
         jnp.arange(count, dtype=jnp.int32) if reference is None else jnp.full(count, -1, jnp.int32)
     )
     m = min(n, k + 5 + k // 32)
-    tiled = on_cpu() and count * (n + 400 * m) >= TILES_FROM and m <= min(n / 8, LONGEST_TILED)
+    fits = m <= LONGEST_TILED and 8 * m <= n <= screening.MOST_POINTS
+    tiled = on_cpu() and fits and count * (n + 400 * m) >= TILES_FROM
     centre = points.mean(0, keepdims=True)
     screen = screening.by_tiles if tiled else screening.by_top_k
     rows, bound = screen(None if reference is None else queries - centre, points - centre, m)

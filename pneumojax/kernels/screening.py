@@ -19,6 +19,7 @@ from pneumojax.kernels.loops import map_blocks, on_cpu
 from pneumojax.kernels.selection import LAST, WORD
 
 SMALLEST_TILE, LARGEST_TILE = 704, 1280
+MOST_POINTS = 2**18  # Beyond this, even the largest groups would break the cap in `_plan`.
 
 
 class Shortlist(NamedTuple):
@@ -56,7 +57,7 @@ class _Kept(NamedTuple):
 def by_tiles(queries: Array | None, points: Array, m: int) -> Shortlist:
     """The same as `by_top_k`, but a crowded group or a tie can leave it a lower bound."""
     n = len(points)
-    plan = _plan(*points.shape, m)
+    plan = _plan(n, points.shape[1], m)
     # Near rows are often adjacent in a file, and would crowd one group.
     shuffle = np.random.default_rng(0).permutation(n).astype(np.int32)
     tiles = _to_tiles(selection.gather(points, shuffle), plan.group)
@@ -87,11 +88,13 @@ def _plan(n: int, width: int, m: int) -> _Plan:
 
     def cost(plan: _Plan) -> float:
         groups = -(-n // plan.group)
-        # How often some group holds more of the nearest rows than it keeps, and the query is redone.
+        # How often a group holds more of the nearest rows than it keeps, which costs a redo.
         crowded = math.comb(m - 3, plan.kept + 1) / groups**plan.kept
         return 0.05 * (plan.kept + 1) * n + 4 * groups * plan.kept + 0.1 * n * width * crowded
 
-    return min((_Plan(WORD << i, kept) for i in range(6) for kept in range(1, WORD)), key=cost)
+    plans = (_Plan(WORD << i, kept) for i in range(6) for kept in range(1, WORD))
+    # A cap on what a query keeps, whatever `n` is, makes memory linear.
+    return min((p for p in plans if -(-n // p.group) * p.kept <= max(512, 24 * m)), key=cost)
 
 
 def _to_tiles(x: Array, multiple: int) -> tuple[Array, Array]:
@@ -140,7 +143,9 @@ def _scan_tiles(
         return record(found, words, i, j), None
 
     keys = jnp.zeros((len(right), len(left), plan.kept, groups, width), jnp.int32)
-    return lax.scan(visit, _Kept(keys, jnp.full(right_norms.shape, LAST)), np.int32(pairs))[0]
+    return lax.scan(
+        visit, _Kept(keys, jnp.full(right_norms.shape, LAST)), jnp.array(pairs, jnp.int32)
+    )[0]
 
 
 def _smallest_in_groups(words: Array, kept: int) -> _Kept:

@@ -2,8 +2,8 @@
 
 `lax.top_k` on a CPU is a scalar heap for each query. Here candidates run down one axis and
 queries along the last, so every step is a vector operation across queries. XLA vectorises a sum
-of slices but not an integer reduction, so candidates are held as words, `[..., words, 32, queries]`,
-and a word is folded slice by slice.
+of slices but not an integer reduction, so candidates are held as words,
+`[..., words, 32, queries]`, and a word is folded slice by slice.
 """
 
 import functools
@@ -68,11 +68,11 @@ def threshold(words: Array, m: int) -> Array:
         def add_bit(digit: Array, bit: Array) -> tuple[Array, None]:
             return jnp.where(count_below(digits, digit | bit) <= m, digit | bit, digit), None
 
-        bits = np.array([64, 32, 16, 8, 4, 2, 1], np.int8)
+        bits = jnp.array([64, 32, 16, 8, 4, 2, 1], np.int8)
         digit, _ = lax.scan(add_bit, jnp.zeros(limit.shape, jnp.int8), bits)
         return limit | (digit.astype(jnp.int32) << shift), None
 
-    shifts = np.array([24, 17, 10, 3], np.int32)
+    shifts = jnp.array([24, 17, 10, 3], np.int32)
     return lax.scan(add_digit, jnp.zeros_like(words[..., 0, 0, :]), shifts)[0]
 
 
@@ -90,7 +90,7 @@ def positions_below(words: Array, limit: Array, m: int) -> tuple[Array, Array]:
         earlier = lax.population_count(mask << (WORD - step - position % WORD))
         return jnp.where(earlier <= wanted, position + step, position), None
 
-    steps = np.array([16, 8, 4, 2, 1], np.uint32)
+    steps = jnp.array([16, 8, 4, 2, 1], np.uint32)
     position, _ = lax.scan(advance, (word * WORD).astype(jnp.uint32), steps)
     filled = slots < ends[-1:]
     return jnp.where(filled, position.astype(jnp.int32), 0), filled

@@ -38,7 +38,9 @@ class Chain:
 
 def chains(experiment: Experiment) -> dict[str, Chain]:
     """The run's own chain and, if it has a graph, the two controls that are stored with it."""
-    transforms = {name: getattr(experiment, name) for name in experiment.transforms}
+    transforms: dict[str, Transform] = {
+        name: getattr(experiment, name) for name in experiment.transforms
+    }
     variants = {RESULT: transforms}
     if "graph" in transforms:
         variants["no_graph"] = {name: step for name, step in transforms.items() if name != "graph"}

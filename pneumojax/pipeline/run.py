@@ -51,7 +51,8 @@ def run(
     notes = list(split.notes)
     if not settled and len(names) == 2:
         notes.append(
-            f"The names do not say which class is the disease. {positive!r} is taken as positive; --positive chooses."
+            f"The names do not say which class is the disease. {positive!r} is taken as "
+            "positive; --positive chooses."
         )
     for note in notes:
         log.info(note)
@@ -107,7 +108,8 @@ def _check_graph(
     fewest, name = min((len(getattr(fold, name)), name) for fold in folds for name in held_out)
     if graph.scope == "cohort" and graph.neighbors >= fewest:
         raise InputError(
-            f"Under scope cohort, graph.k must be below the {fewest} {name} rows; got {graph.neighbors}."
+            f"Under scope cohort, graph.k must be below the {fewest} {name} rows; "
+            f"got {graph.neighbors}."
         )
 
 

@@ -20,7 +20,6 @@ GNET = {
     "gnet.optimizer": "sgd",
     "gnet.learning_rate": 3e-3,
     "gnet.weight_decay": 0.02,
-    "gnet.standardize": False,
 }
 # Table 3 of the paper, which trains the network and GNet alike.
 TABLE_3 = {
@@ -61,7 +60,7 @@ CGNET = Recipe(
             }
             | {
                 "train.epochs": 20,
-                "gnet.standardize": False,
+                "gnet.scaling": "none",
                 "graph.scope": "batch",
                 "graph.batch_size": 128,
                 "graph.k": 96,

@@ -61,7 +61,7 @@ def _short(name: str, most: int = 24) -> str:
 
 
 def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Figure]:
-    """ROC and precision-recall curves: the run beside its controls, or each class against the rest."""
+    """ROC and precision-recall curves: of the run and its controls, or of each class."""
     result = scored["result"]
     if len(classes) == 2:
         shown = [name for name in ("result", "no_graph", "random_graph") if name in scored]
@@ -173,5 +173,7 @@ def errors(images: np.ndarray, captions: Sequence[tuple[str, str, str, float]]) 
     for axes, image, (name, label, predicted, p) in zip(panels, images, captions, strict=False):
         axes.imshow(image, cmap="gray", vmin=0, vmax=255)
         called = f"called {_short(predicted, 18)}, p = {p:.3f}"
-        axes.set_title(f"{_short(name, 32)}\nlabel {_short(label)}\n{called}", fontsize=7)
+        axes.set_title(
+            f"{_short(Path(name).name, 28)}\nlabel {_short(label)}\n{called}", fontsize=7
+        )
     return figure

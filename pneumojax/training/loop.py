@@ -25,7 +25,7 @@ from pneumojax.training.inference import in_batches
 
 Model = TypeVar("Model", bound=nnx.Module)
 
-SECONDS_BETWEEN_CHECKPOINTS = 10.0
+CHECKPOINT_SECONDS = 10.0
 VALUES_PER_CALL = 2**22
 
 
@@ -98,7 +98,7 @@ def fit(
     """
     config = dataclasses.replace(config, batch_size=min(config.batch_size, len(train.labels)))
     steps = -(-len(train.labels) // config.batch_size)
-    graph, params, fixed = nnx.split(model, trainable, ...)
+    graph, params, fixed = nnx.split(model, trainable, ...)  # type: ignore[misc]
     program = Program(graph, config, augmentation or Augmentation(), steps)
     # A step on vectors is too small to gain from a second device.
     mesh = sharding.data_mesh(config.batch_size if train.inputs.are_images else 1)
@@ -135,7 +135,7 @@ def fit(
                 )
             if validation and History(*curves).best_epoch == epoch + 1:
                 best = jax.tree.map(np.array, state[:2])
-            if folder and time.monotonic() - saved >= SECONDS_BETWEEN_CHECKPOINTS:
+            if folder and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                 checkpoints.save(folder, epoch + 1, (state, best, curves))
                 saved = time.monotonic()
     chosen = best if validation else jax.device_get(state[:2])
@@ -162,7 +162,8 @@ def _epoch(
 @functools.partial(jax.jit, static_argnums=0)
 def _start(program: Program, params: nnx.State, fixed: nnx.State) -> State:
     """A state with buffers of its own, which the steps may then reuse."""
-    return State(*jax.tree.map(jnp.copy, (params, fixed)), program.optimizer.init(params))
+    params, fixed = jax.tree.map(jnp.copy, (params, fixed))
+    return State(params, fixed, program.optimizer.init(params))
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)

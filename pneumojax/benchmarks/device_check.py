@@ -1,0 +1,108 @@
+"""What `scripts/gpu-check` runs: every path that depends on the device, with no download."""
+
+import os
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+import jax
+import numpy as np
+from flax import nnx
+
+from pneumojax import kernels
+from pneumojax.benchmarks import reference, run_suite
+from pneumojax.core import outputs, settings
+from pneumojax.data import phantom
+from pneumojax.pipeline import run, storage
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.training import checkpoints, sharding
+
+SETTINGS = {
+    "network.weights": "random",
+    "network.image_size": 48,
+    "train.epochs": 4,
+    "train.batch_size": 32,
+    "augment.shift": 0.03,
+}
+
+
+def check_kernels(out: Path) -> str:
+    close = np.testing.assert_allclose
+    for name, x in reference.awkward_inputs(1237, 67).items():
+        for k in (1, 10, 96):
+            indices, distances = reference.nearest_neighbors(x, k)
+            found = kernels.nearest_neighbors(x, k)
+            close(found.distances, distances, rtol=1e-5, err_msg=name)
+            # Float32 may swap two neighbours whose distances agree to its last digits.
+            np.testing.assert_array_less(np.mean(np.asarray(found.indices) != indices), 1e-3, name)
+        few = x[:301]
+        close(kernels.pairwise_distances(few), reference.cdist(few, few), rtol=1e-4, err_msg=name)
+        close(kernels.knn_adjacency(few, 7), reference.knn_adjacency(few, 7), err_msg=name)
+        exact = reference.reconstruct_features(few, 96, 128)
+        ours = kernels.reconstruct_features(few, 96, batch_size=128)
+        close(ours, exact, atol=1e-5 * np.abs(exact).max(), err_msg=name)
+    laplacian, x = reference.scaled_laplacian(301), reference.awkward_inputs(301, 30)["plain"]
+    close(
+        kernels.chebyshev_basis(laplacian, x, 3),
+        reference.chebyshev_basis(laplacian, x, 3),
+        atol=2e-5,
+    )
+    return "all five agree with float64 on odd sizes, duplicates, ties and offsets"
+
+
+def check_training(out: Path) -> str:
+    experiment = settings.override(Experiment(), SETTINGS)
+    record = {"recipe": "cgnet", "preset": "standard", "command": "scripts/gpu-check"}
+    results = run.run(experiment, "phantom", out / "run", record=record, overwrite=True)
+    auc = results.metrics["validation"]["auc"]
+    np.testing.assert_array_less(0.65, auc, "The network did not learn.")
+    row, drawn = results.predictions.iloc[-1], phantom.draw()
+    alone = storage.load_model(out / "run").predict(drawn["images"][drawn["ids"] == row["id"]])
+    np.testing.assert_allclose(alone["p_pneumonia"], row["p_pneumonia"], atol=1e-4)
+    return f"ResNet-18 reached validation AUC {auc:.3f} on synthetic images; its stored copy agrees"
+
+
+def check_checkpoint(out: Path) -> str:
+    mesh = sharding.data_mesh(jax.device_count())
+    network = storage.load_model(out / "run").folds[0].network
+    state = jax.device_put(nnx.state(network), sharding.replicated(mesh))
+    with tempfile.TemporaryDirectory() as folder:
+        checkpoints.save(Path(folder), 1, state)
+        _, restored = checkpoints.restore(Path(folder), jax.tree.map(lambda x: x * 0, state))
+    jax.tree.map(np.testing.assert_array_equal, restored, state)
+    return f"an Orbax checkpoint restored bit for bit on {mesh.size} device(s)"
+
+
+def check_speed(out: Path) -> str:
+    rows = run_suite("kernels", scale=1, peers=None, rounds=1)
+    outputs.write_json(out / "bench.json", rows)
+    return "".join(
+        f"\n  {row['case']}: {row['seconds'] * 1e3:.2f} ms, {row['speedup']:.2f}× {row['peer']}"
+        for row in rows
+    )
+
+
+def main(out: Path) -> int:
+    """Run every check, also after one fails: time on a borrowed device is short."""
+    out.mkdir(parents=True, exist_ok=True)
+    print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")
+    failures = 0
+    with tempfile.TemporaryDirectory() as cache:
+        os.environ["PNEUMOJAX_CACHE"] = cache  # A cached stage would not touch the device.
+        for check in (check_kernels, check_training, check_checkpoint, check_speed):
+            start, name = time.monotonic(), check.__name__.removeprefix("check_")
+            try:
+                summary = check(out)
+                print(f"ok {name} ({time.monotonic() - start:.0f} s): {summary}")
+            except Exception:
+                failures += 1
+                print(f"FAILED {name}\n{traceback.format_exc()}")
+    if jax.default_backend() == "cpu":
+        print("JAX found no GPU, so this checked the CPU only.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))

@@ -1,0 +1,86 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+import pneumojax
+from pneumojax.data import phantom
+
+jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("real_data") and not os.environ.get("PNEUMOJAX_DATA"):
+        pytest.skip("PNEUMOJAX_DATA is not set")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PNEUMOJAX_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return Path(os.environ["PNEUMOJAX_DATA"])
+
+
+@pytest.fixture(scope="session")
+def drawn():
+    return phantom.draw(patients=120)
+
+
+@pytest.fixture(scope="session")
+def image_folder(tmp_path_factory, drawn):
+    """`<split>/<class>/image`, with each patient in the file's name as Kermany et al. put it."""
+    root = tmp_path_factory.mktemp("images")
+    for image, name, label, split in zip(
+        *(drawn[k] for k in ("images", "ids", "labels", "splits")), strict=True
+    ):
+        (root / split / label.upper()).mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(root / split / label.upper() / f"IM-{name[1:]}.png")
+    return root
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """Options for a run of a few seconds."""
+    return {"preset": "quick", "backbone": "aoctnet", "image_size": 24, "epochs": 2}
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, image_folder, tiny):
+    return pneumojax.run("cgnet", image_folder, tmp_path_factory.mktemp("run"), **tiny)
+
+
+@pytest.fixture(scope="session")
+def vectors():
+    """A source of features: two overlapping classes, with two rows for each patient."""
+    rng = np.random.default_rng(0)
+    ill = rng.integers(2, size=240).repeat(2)
+    return {
+        "features": (rng.standard_normal((480, 12)) + 0.45 * ill[:, None]).astype(np.float32),
+        "ids": np.array([f"row{row}" for row in range(480)]),
+        "labels": np.where(ill, "covid", "normal"),
+        "splits": np.repeat(["train", "val", "test"], [280, 72, 128]),
+        "patients": np.arange(240).repeat(2),
+    }
+
+
+@pytest.fixture(scope="session")
+def command():
+    def call(*arguments, **options):
+        line = [sys.executable, "-m", "pneumojax", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, **options)
+
+    return call

@@ -1,0 +1,167 @@
+import hashlib
+import io
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from pneumojax import InputError
+from pneumojax.data import classes, phantom, pneumoniamnist, sources
+
+CLEAN = "path,label,split,site,patient\na/é.png,covid,train,NA,007\nb/2.png,normal,val,Zoë,7\n"
+
+
+def save(root, *names):
+    for shade, name in enumerate(names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), shade).save(root / name, format="png")
+
+
+def test_the_kaggle_archive_counts_each_image_once(tmp_path):
+    names = [
+        "Test/NORMAL/NORMAL2-IM-0007-0001.jpeg",
+        "train/PNEUMONIA/person1_bacteria_2.JPEG",
+        "valid/PNEUMONIA/person1_virus_6.jpeg",
+    ]
+    litter = ["__MACOSX/train/NORMAL/a.jpeg", "train/PNEUMONIA/._a.jpeg", "train/Thumbs.db"]
+    save(tmp_path / "chest_xray", *names, *(f"chest_xray/{name}" for name in names), *litter)
+    data = sources.read(tmp_path, 8)
+    assert list(data.ids) == [f"chest_xray/{name}" for name in names]
+    assert list(data.splits) == ["test", "train", "validation"]
+    assert list(data.labels) == ["normal", "pneumonia", "pneumonia"]
+    assert list(data.patients) == ["normal2-im-0007", "person1_bacteria", "person1_virus"]
+
+
+def test_class_folders_without_their_masks(tmp_path):
+    save(tmp_path, "COVID/images/1.png", "COVID/masks/1.png", "Normal/2.png")
+    assert list(sources.read(tmp_path, 8).ids) == ["COVID/images/1.png", "Normal/2.png"]
+    save(tmp_path, "loose.png")
+    with pytest.raises(InputError, match=r"(?s)not in a <class>/ folder.*loose\.png"):
+        sources.read(tmp_path, 8)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace(",", ";").replace("\n", ";\r\n").replace("/", "\\").encode("cp1252"),
+        ("Chest study\n\n" + CLEAN.replace("\n", "\n,,,,\n")).encode(),
+        CLEAN.replace("label", " Label ")
+        .replace("covid", " COVID")
+        .replace("patient", "Patient ID")
+        .encode(),
+    ],
+)
+def test_manifests_as_people_save_them(tmp_path, content):
+    save(tmp_path, "a/é.png", "b/2.png")
+    (tmp_path / "manifest.csv").write_bytes(content)
+    columns = {name: list(column) for name, column in sources.read(tmp_path, 8).columns().items()}
+    del columns["digests"]
+    assert columns == {
+        "ids": ["a/é.png", "b/2.png"],
+        "labels": ["covid", "normal"],
+        "splits": ["train", "validation"],
+        "sites": ["na", "zoë"],
+        "patients": ["007", "7"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "needs a header row"),
+        ("name,label\nb/2.png,x\n", "`path` column"),
+        ("path,label\n", "lists no images"),
+        ("path,label\n,x\n", "Line 2 .* has no path"),
+        ("path,label\nb/2.png,x,y\n", "more cells"),
+        ("path,split\nb/2.png,exam\n", "'exam'"),
+        ("path,label\nb/3.png,x\n", r"3\.png: No such file"),
+    ],
+)
+def test_bad_manifests_name_the_cause(tmp_path, content, message):
+    save(tmp_path, "b/2.png")
+    (tmp_path / "list.csv").write_text(content)
+    with pytest.raises(InputError, match=message):
+        sources.read(tmp_path / "list.csv", 8)
+
+
+def medmnist():
+    file = io.BytesIO()
+    images = np.random.default_rng(0).integers(256, size=(3, 2, 28, 28), dtype=np.uint8)
+    arrays = {
+        f"{split}_images": part
+        for split, part in zip(("train", "val", "test"), images, strict=True)
+    }
+    np.savez(file, **arrays, **{name.replace("images", "labels"): [[1], [0]] for name in arrays})
+    return file.getvalue()
+
+
+def test_pneumoniamnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
+    monkeypatch.setenv("PNEUMOJAX_CACHE", str(tmp_path / "cache"))
+    published = tmp_path / "published.npz"
+    monkeypatch.setattr(pneumoniamnist, "URL", published.as_uri())
+    with pytest.raises(InputError, match=r"Could not download.*put it at .*downloads"):
+        sources.read("pneumoniamnist", 8)
+    published.write_bytes(medmnist())
+    with pytest.raises(InputError, match="not the published file"):
+        sources.read("pneumoniamnist", 8)
+    monkeypatch.setattr(
+        pneumoniamnist, "SHA256", hashlib.sha256(published.read_bytes()).hexdigest()
+    )
+    sources.read("pneumoniamnist", 8)
+    published.unlink()
+    data = sources.read("pneumoniamnist", 8)
+    assert list(data.labels) == ["pneumonia", "normal"] * 3
+    assert list(data.splits[::2]) == ["train", "validation", "test"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"x": np.ones((2, 2))}, "needs an array named"),
+        ({"features": [[1, 2], [np.nan, 0]], "ids": ["a", "b"]}, "(?s)1 rows .* NaN.*b"),
+        ({"features": np.ones((2, 2)), "labels": [0, 1, 0]}, "one value for each of the 2 rows"),
+        ({"features": np.ones((2, 2)), "patient": [0, 1]}, "Did you mean 'patients'"),
+        ({"features": np.ones((2, 2)), "labels": np.array(["a", "b"], object)}, r"astype\(str\)"),
+        ({"images": np.full((2, 9, 9), -1000.0)}, "values run from -1000"),
+    ],
+)
+def test_bad_arrays_name_the_cause(tmp_path, arrays, message):
+    np.savez(tmp_path / "bad.npz", **arrays)
+    with pytest.raises(InputError, match=message):
+        sources.read(tmp_path / "bad.npz", 8)
+
+
+def test_phantom_lesions_are_where_it_says(drawn):
+    ill = drawn["labels"] == "pneumonia"
+    assert (drawn["lesions"][:, 2] > 0).tolist() == ill.tolist()
+    excess = []
+    for image, (row, column, _) in zip(
+        drawn["images"][ill], np.rint(drawn["lesions"][ill]).astype(int), strict=True
+    ):
+        near, mirrored = (
+            image[row - 2 : row + 3, c - 2 : c + 3] for c in (column, phantom.SIZE - 1 - column)
+        )
+        excess.append(near.mean() - mirrored.mean())
+    assert np.median(excess) > 20
+    assert len(set(drawn["sites"])) == 3
+    assert len(set(drawn["patients"])) < len(ill)
+
+
+@pytest.mark.parametrize(
+    ("names", "positive"),
+    [
+        (("normal", "pneumonia"), "pneumonia"),
+        (("covid", "normal"), "covid"),
+        (("ct_covid", "ct_noncovid"), "ct_covid"),
+        (("covid-19", "non-covid"), "covid-19"),
+        (("covid", "pneumonia"), "covid"),
+        (("abnormal", "normal"), "abnormal"),
+        (("effusion", "no finding"), "effusion"),
+        (("0", "1"), "1"),
+    ],
+)
+def test_the_positive_class_is_the_disease(names, positive):
+    assert classes.find_positive(names, None) == (positive, True)

@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+from scipy import stats
+
+from pneumojax.metrics import Scored, difference, summarise
+
+
+def scored(n=400, noise=1.0, copies=1):
+    rng = np.random.default_rng(0)
+    labels = rng.integers(2, size=n)
+    p = stats.norm.cdf(labels - 0.5 + noise * rng.standard_normal(n))
+    return Scored(labels, np.c_[1 - p, p], np.arange(n), 1).take(np.arange(n).repeat(copies))
+
+
+def test_accuracy_interval_is_near_the_binomial_one():
+    summary = summarise(scored())
+    exact = stats.binomtest(round(summary["accuracy"] * 400), 400).proportion_ci(method="wilson")
+    assert summary["intervals"]["accuracy"] == pytest.approx([exact.low, exact.high], abs=0.01)
+
+
+def test_more_images_of_the_same_patients_narrow_nothing():
+    once, often = summarise(scored()), summarise(scored(copies=2))
+    assert (often["n"], often["patients"]) == (800, 400)
+    assert often["intervals"]["auc"] == pytest.approx(once["intervals"]["auc"])
+
+
+def test_a_perfect_score_on_few_patients_is_uncertain():
+    perfect = scored(12, noise=0)
+    fewest = np.bincount(perfect.labels).min()
+    assert summarise(perfect)["intervals"]["auc"] == pytest.approx(
+        [stats.binomtest(fewest, fewest).proportion_ci().low, 1]
+    )
+
+
+def test_one_class_has_no_auc():
+    rows = scored()
+    summary = summarise(rows.take(rows.labels == 0))
+    assert summary["auc"] is summary["sensitivity"] is summary["intervals"]["auc"] is None
+    assert summary["specificity"] == summary["accuracy"]
+
+
+def test_differences_are_paired():
+    assert difference(scored(), scored())["intervals"]["auc"] == [0, 0]
+    assert difference(scored(noise=0.9), scored())["intervals"]["auc"][0] > 0

@@ -1,0 +1,41 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import pneumojax
+from pneumojax import InputError
+
+STORED = Path(__file__).with_name("format_1")
+
+
+def test_a_run_stored_in_format_1_gives_its_recorded_predictions():
+    """Never remake this folder: it stands for the runs that users have stored."""
+    predictions = pneumojax.predict(STORED, STORED / "images")
+    pd.testing.assert_frame_equal(predictions, pd.read_csv(STORED / "expected.csv"), atol=1e-4)
+
+
+def test_a_run_folder_is_plain_data(trained):
+    suffixes = {path.suffix for path in trained.path.rglob("*") if path.is_file()}
+    assert suffixes == {".json", ".csv", ".html", ".png", ".pdf", ".safetensors"}
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        (
+            "config.json",
+            lambda b: b.replace(b'"format_version": 1', b'"format_version": 2'),
+            "upgrade",
+        ),
+        ("config.json", lambda b: b[:40], "damaged"),
+        ("model/model.json", lambda b: b"{}", "damaged"),
+        ("model/fold-0.safetensors", lambda b: b[:-4] + b"oops", "does not match its checksum"),
+    ],
+)
+def test_damage_and_newer_formats_are_told_apart(tmp_path, name, change, message):
+    run = shutil.copytree(STORED, tmp_path / "run")
+    (run / name).write_bytes(change((run / name).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        pneumojax.load(run)

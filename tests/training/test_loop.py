@@ -1,0 +1,111 @@
+import jax
+import numpy as np
+import pytest
+from flax import nnx
+from sklearn.linear_model import LogisticRegression
+
+from pneumojax import InputError, training
+from pneumojax.backbones import Head, Network, NetworkConfig, weights
+from pneumojax.data.augmentation import Augmentation
+from pneumojax.data.dataset import Rows
+from pneumojax.training import Examples, TrainConfig, checkpoints, loop, sharding
+
+KEY = jax.random.key(0)
+
+
+def linear():
+    return Head((3, 2), "none", 0.0, nnx.Rngs(0))
+
+
+def unbalanced(n=301):
+    rng = np.random.default_rng(0)
+    labels = (rng.random(n) < 0.2).astype(np.int32)
+    return Examples(
+        Rows.all_of(np.float32(rng.standard_normal((n, 3)) + 0.7 * labels[:, None])), labels
+    )
+
+
+@pytest.mark.parametrize("balance", [True, False])
+def test_converges_to_scikit_learns_logistic_regression(balance):
+    data = unbalanced()
+    config = TrainConfig(epochs=300, learning_rate=0.03, balance=balance)
+    model, _ = training.fit(linear(), data, None, config, KEY, name="test")
+    theirs = LogisticRegression(C=1e9, class_weight="balanced" if balance else None)
+    expected = theirs.fit(data.inputs[:], data.labels).predict_proba(data.inputs[:])
+    np.testing.assert_allclose(
+        training.probabilities(training.in_batches(model, data.inputs)), expected, atol=0.02
+    )
+
+
+def test_keeps_the_epoch_with_the_least_validation_loss():
+    data = unbalanced()
+    contrary = Examples(data.inputs, 1 - data.labels)
+    config = TrainConfig(epochs=6, learning_rate=0.1, balance=False)
+    model, history = training.fit(linear(), data, contrary, config, KEY, name="test")
+    assert history.best_epoch < 6
+    chances = training.probabilities(training.in_batches(model, data.inputs))
+    loss = -np.log(chances[np.arange(len(chances)), contrary.labels]).mean()
+    assert loss == pytest.approx(history.validation_loss.min(), rel=1e-5)
+
+
+def test_a_nan_loss_names_the_stage():
+    config = TrainConfig(epochs=3, optimizer="sgd", learning_rate=1e30)
+    with pytest.raises(InputError, match="loss of the head turned NaN"):
+        training.fit(
+            Head((3, 4, 2), "none", 0.0, nnx.Rngs(0)),
+            unbalanced(),
+            None,
+            config,
+            KEY,
+            name="the head",
+        )
+
+
+@pytest.fixture(scope="module")
+def fit_images(drawn):
+    data = Examples(
+        Rows.all_of(drawn["images"][:50, ::6, ::6]), np.int32(drawn["labels"][:50] == "normal")
+    )
+    start = jax.jit(lambda: Network(NetworkConfig("aoctnet", image_size=16), 2, nnx.Rngs(0)))()
+    config = TrainConfig(epochs=4, batch_size=16, optimizer="sgd", learning_rate=0.01)
+    augmentation = Augmentation(flip=True, rotation=5)
+
+    def fit(**options):
+        model, history = training.fit(
+            start, data, data, config, KEY, name="test", augmentation=augmentation, **options
+        )
+        return weights.to_arrays(model) | {"history": np.stack(history)}
+
+    return fit
+
+
+def interrupt(fit, folder, monkeypatch):
+    def save_and_stop(folder, step, tree):
+        save(folder, step, tree)
+        if step == 2:
+            raise KeyboardInterrupt
+
+    save = checkpoints.save
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(checkpoints, "save", save_and_stop)
+        with pytest.raises(KeyboardInterrupt):
+            fit(folder=folder)
+
+
+def test_resumes_to_the_same_bits(fit_images, tmp_path, monkeypatch, caplog):
+    interrupt(fit_images, tmp_path, monkeypatch)
+    with caplog.at_level("INFO", "pneumojax"):
+        np.testing.assert_equal(fit_images(folder=tmp_path), fit_images())
+    assert "after epoch 2" in caplog.text
+
+
+def test_a_checkpoint_of_two_devices_continues_on_one(fit_images, tmp_path, monkeypatch):
+    if jax.device_count() < 2:
+        pytest.skip("needs two devices")
+    expected = fit_images()
+    interrupt(fit_images, tmp_path, monkeypatch)
+    single = sharding.data_mesh(1)
+    monkeypatch.setattr(sharding, "data_mesh", lambda _: single)
+    for name, array in fit_images(folder=tmp_path).items():
+        np.testing.assert_allclose(array, expected[name], atol=1e-3, err_msg=name)
