@@ -1,6 +1,7 @@
 """One function for each command. A user's mistake raises `InputError`."""
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -99,7 +100,7 @@ def predict(
     """
     if out is not None and _occupied(target := _path(out)) and not overwrite:
         with target.open("rb") as file:
-            if not file.readline(100).startswith(b"id,predicted,p_"):
+            if not re.fullmatch(rb'id,predicted(,p_[^,]*|,"p_[^"]*")+', file.readline(2**16)):
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."
                 )

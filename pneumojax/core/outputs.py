@@ -22,10 +22,12 @@ class OutputFolder:
 
     Attributes:
         names: What the command writes. The first is written last, and marks finished output.
+        inside: Glob patterns of its files inside those of `names` that are folders.
     """
 
     path: Path
     names: tuple[str, ...]
+    inside: tuple[str, ...] = ()
 
     def check(self, overwrite: bool) -> None:
         """Refuse now what `write` could not do, or should not."""
@@ -50,7 +52,7 @@ class OutputFolder:
         """Yield an empty folder, and move its contents into place if the block succeeds."""
         self.check(overwrite)
         staging = self.path / STAGING
-        if staging.exists() and not (self.path / self.names[0]).exists():
+        if (staging / self.names[0]).exists() and not (self.path / self.names[0]).exists():
             self._clear()  # What a move that was killed half-way left.
         shutil.rmtree(staging, ignore_errors=True)
         staging.mkdir(parents=True)
@@ -61,15 +63,23 @@ class OutputFolder:
             raise
         self._clear()
         for name in reversed(self.names):
-            (staging / name).rename(self.path / name)
-        staging.rmdir()
+            for file in (
+                list((staging / name).iterdir()) if (staging / name).is_dir() else [staging / name]
+            ):
+                destination = self.path / file.relative_to(staging)
+                destination.parent.mkdir(exist_ok=True)
+                file.replace(destination)
+        shutil.rmtree(staging)
 
     def _clear(self) -> None:
-        for path in (self.path / name for name in self.names):
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+        inner = [file for pattern in self.inside for file in self.path.glob(pattern)]
+        named = [self.path / name for name in self.names]
+        for file in named + inner:
+            if file.is_file():
+                file.unlink()
+        for folder in named:
+            if folder.is_dir() and not any(folder.iterdir()):
+                folder.rmdir()
 
 
 @contextlib.contextmanager

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -12,11 +12,16 @@ from pneumojax.core.errors import InputError
 Annotations = dict[str, list[str]]
 """`ids`, and any of `labels`, `splits`, `sites` and `patients`."""
 
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+# The names that a column or array may have, best first, without case or punctuation.
+_ID = "(s|ids?|no|nr|num|number|code)"
+NAMES = {
+    "ids": ("paths?", "(file|image)path", "filename", "file", "image"),
+    "labels": ("labels?", "class(es)?"),
+    "splits": ("splits?", "partition"),
+    "sites": ("sites?",),
+    "patients": (f"patient{_ID}?", f"(subject|person){_ID}?|pid|mrn", "patientname", f"case{_ID}"),
 }
+SPLITS = {"train": "train(ing)?", "validation": "val(id(ation)?)?", "test": "test(ing)?"}
 # Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
     r"person\d+_(?:bacteria|virus)(?=_)|(?:(?:normal2-)?im|bacteria|virus|normal)-\d+(?=-\d)"
@@ -24,8 +29,34 @@ KERMANY_PATIENT = re.compile(
 
 
 def tidy(text: str) -> str:
-    """One spelling for text that differs only in case, spacing or Unicode composition."""
-    return " ".join(unicodedata.normalize("NFC", text).lower().split())
+    """One spelling for text that differs only in case, spacing or Unicode form, or as 1 and 1.0."""
+    text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
+    return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+
+
+def split_name(text: str) -> str:
+    """`train`, `validation` or `test` if the text names one, and otherwise nothing."""
+    text = tidy(text)
+    return next(
+        (s for s, form in SPLITS.items() if re.fullmatch(f"{form}([ _-]?(set|data))?", text)), ""
+    )
+
+
+def find_column(column: str, names: Sequence[str], source: object) -> int | None:
+    """The position among `names` of the one that holds `column`."""
+    for pattern in NAMES[column]:
+        found = [
+            at
+            for at, name in enumerate(names)
+            if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.lower()))
+        ]
+        if len(found) > 1:
+            raise InputError(
+                f"{source} has both {names[found[0]]!r} and {names[found[1]]!r}. Keep one."
+            )
+        if found:
+            return found[0]
+    return None
 
 
 def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
@@ -38,13 +69,13 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         return np.array(list(texts), str)
 
     for row, split in zip(ids, column("splits"), strict=True):
-        if split and split not in SPLIT_NAMES:
+        if split and not split_name(split):
             raise InputError(f"The split of {row} is {split!r}. Use train, validation or test.")
     patients = zip(column("patients"), ids, strict=True)
     return {
         "ids": array(ids),
         "labels": array(column("labels")),
-        "splits": array(SPLIT_NAMES.get(split, "") for split in column("splits")),
+        "splits": array(split_name(split) for split in column("splits")),
         "sites": array(column("sites")),
         "patients": array(patient or _patient_from_name(row) for patient, row in patients),
     }

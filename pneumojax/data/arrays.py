@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pneumojax.core.errors import InputError, unknown
-from pneumojax.data.annotations import Annotations
+from pneumojax.core.errors import InputError
+from pneumojax.data.annotations import Annotations, find_column
 
 MAX_BYTES = 8 * 2**30
 COLUMNS = ("ids", "labels", "splits", "sites", "patients")
@@ -31,7 +31,12 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
 
 def read_arrays(named: Mapping[str, ArrayLike], name: str) -> tuple[np.ndarray, Annotations]:
     """Images or feature vectors, and their annotations."""
-    arrays = {key: np.asarray(value) for key, value in named.items()}
+    try:
+        arrays = {key: np.asarray(value) for key, value in named.items()}
+    except ValueError as error:
+        raise InputError(
+            "The rows of an array must have one shape. Resize them, or give files."
+        ) from error
     if "train_images" in arrays:
         arrays = _join_medmnist(arrays, name)
     kind = next((kind for kind in ("features", "images") if kind in arrays), None)
@@ -42,17 +47,19 @@ def read_arrays(named: Mapping[str, ArrayLike], name: str) -> tuple[np.ndarray, 
         )
     inputs = arrays[kind]
     _check_inputs(inputs, kind, name)
-    for key in arrays:
-        if f"{key}s" in COLUMNS and f"{key}s" not in arrays:  # Ignoring `patient` would leak.
-            raise unknown(f"array in {name}:", key, COLUMNS)
     annotations = {"ids": [str(row) for row in range(len(inputs))]}
-    for key in set(COLUMNS) & set(arrays):
+    keys = list(arrays)
+    for column in COLUMNS:
+        at = keys.index(column) if column in keys else find_column(column, keys, name)
+        if at is None:
+            continue
+        key = keys[at]
         if arrays[key].shape not in ((len(inputs),), (len(inputs), 1)):
             raise InputError(
                 f"`{key}` in {name} has shape {arrays[key].shape}. It needs one value for each "
                 f"of the {len(inputs)} rows."
             )
-        annotations[key] = [_text(value) for value in arrays[key].ravel().tolist()]
+        annotations[column] = [_text(value) for value in arrays[key].ravel().tolist()]
     return inputs, annotations
 
 

@@ -11,8 +11,8 @@ from pneumojax.data.annotations import tidy
 from pneumojax.data.dataset import Dataset
 
 NEGATIVE = re.compile(
-    r"\b(normals?|healthy|controls?|neg|negative|no|not|non|clear|rest|others?|false|benign"
-    r"|without|non(covid|pneumonia)\d*|nofindings?)\b|^0$"
+    r"\b(normals?|healthy|controls?|neg|no|not|non|clear|rest|others?|false|benign|without)\b"
+    r"|\b(no|non|not|un)(covid|pneumonia|finding|infected|affected)|(negative|free)\b|^0$|^-1$|-$"
 )
 DISEASES = ("covid", "pneumonia")
 
@@ -41,6 +41,13 @@ def find_classes(dataset: Dataset) -> tuple[str, ...]:
         raise InputError(
             f"{dataset.name} has only the class {classes[0]!r}. Two or more are needed."
         )
+    spellings: dict[str, str] = {}
+    for name in classes:
+        other = spellings.setdefault(re.sub(r"(?<=[a-z])[ ._-]+(?=\w)|\.$", "", name), name)
+        if other != name:
+            raise InputError(
+                f"The labels {other!r} and {name!r} look like one class. Spell them alike."
+            )
     return classes
 
 

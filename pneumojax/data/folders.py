@@ -1,51 +1,53 @@
 """Folders of `<class>/image` or `<split>/<class>/image`."""
 
+import collections
+import filecmp
 from collections.abc import Iterator
 from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data.annotations import SPLIT_NAMES, Annotations, tidy
+from pneumojax.data.annotations import Annotations, split_name, tidy
 from pneumojax.data.images import SUFFIXES
+
+# With this many folders inside a class, each is taken to hold one patient.
+PATIENT_FOLDERS = 5
 
 
 def image_files(folder: Path) -> list[Path]:
-    """Every image below a folder, less hidden files, archive litter and masks."""
+    """Every image below a folder, less hidden files, archive litter, masks and our own figures."""
     return list(_walk(folder, ()))
 
 
 def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    if folder.resolve() in above:  # A link back to a folder that holds it.
-        return
     entries = sorted(p for p in folder.iterdir() if p.name[0] != "." and p.name != "__MACOSX")
     names = {entry.name.lower() for entry in entries}
+    passed_over = {"masks": "images" in names, "figures": {"metrics.json", "report.html"} <= names}
+    above = (*above, folder.resolve())
     for entry in entries:
         if not entry.is_dir():
             if entry.suffix.lower() in SUFFIXES:
                 yield entry
-        elif not (entry.name.lower() == "masks" and "images" in names):
-            yield from _walk(entry, (*above, folder.resolve()))
+        elif not passed_over.get(entry.name.lower()) and entry.resolve() not in above:
+            yield from _walk(entry, above)
 
 
 def read_folder(root: Path) -> Annotations:
-    """Labels and splits from the folder names. Ids are paths relative to `root`."""
+    """Labels, splits and any patients from the folder names. Ids are paths relative to `root`."""
     paths = [path.relative_to(root).parts for path in image_files(root)]
     if not paths:
         raise InputError(f"{root} holds no images, and no manifest.csv.")
     depth = 0
     # An unpacked archive wraps the data in folders of its own.
     while all(len(p) > depth + 2 and p[depth] == paths[0][depth] for p in paths):
-        if tidy(paths[0][depth]) in SPLIT_NAMES:
+        if split_name(paths[0][depth]):
             break
         depth += 1
-    has_splits = any(tidy(p[depth]) in SPLIT_NAMES for p in paths)
+    has_splits = any(split_name(p[depth]) for p in paths)
     if has_splits:
-        # Kaggle's archive holds a second copy of the whole tree, one folder down.
-        known = {p[depth:] for p in paths}
-        paths = [p for p in paths if p[depth + 1 :] not in known]
+        paths = _without_nested_copy(root, paths, depth)
+    at = depth + has_splits
     stray = [
-        "/".join(p)
-        for p in paths
-        if len(p) < depth + has_splits + 2 or (has_splits and tidy(p[depth]) not in SPLIT_NAMES)
+        "/".join(p) for p in paths if len(p) < at + 2 or (has_splits and not split_name(p[depth]))
     ]
     if stray:
         layout = "<split>/<class>/" if has_splits else "<class>/"
@@ -53,9 +55,43 @@ def read_folder(root: Path) -> Annotations:
             f"{len(stray)} images in {root} are not in a {layout} folder. Move them, or list "
             f"the images in a manifest:{listing(stray, 10)}"
         )
-    labels = [p[depth + has_splits] for p in paths]
-    if has_splits:
-        splits = [p[depth] for p in paths]
-    else:  # `<class>/<split>/image` states a split too.
-        splits = [p[depth + 1] if tidy(p[depth + 1]) in SPLIT_NAMES else "" for p in paths]
-    return {"ids": ["/".join(p) for p in paths], "labels": labels, "splits": splits}
+    labels = [p[at] for p in paths]
+    inner = [
+        next((tidy(f) for f in p[at + 1 : -1] if tidy(f) != "images" and not split_name(f)), "")
+        for p in paths
+    ]
+    return {
+        "ids": ["/".join(p) for p in paths],
+        "labels": labels,
+        # `<class>/<split>/image` states a split too.
+        "splits": [split_name(p[depth + (not has_splits)]) for p in paths],
+        "patients": _patients(root, labels, inner),
+    }
+
+
+def _without_nested_copy(
+    root: Path, paths: list[tuple[str, ...]], depth: int
+) -> list[tuple[str, ...]]:
+    """Kaggle's archive holds a second copy of the whole tree, one folder down."""
+    known = set(paths)
+
+    def is_copy(path: tuple[str, ...]) -> bool:
+        outer = path[:depth] + path[depth + 1 :]
+        return outer in known and filecmp.cmp(root.joinpath(*path), root.joinpath(*outer), False)
+
+    return [path for path in paths if not is_copy(path)]
+
+
+def _patients(root: Path, labels: list[str], inner: list[str]) -> list[str]:
+    """Read the folders inside the classes. A few that recur may be the real classes."""
+    pairs = {(tidy(label), name) for label, name in zip(labels, inner, strict=True) if name}
+    per_class = collections.Counter(label for label, _ in pairs)
+    many = {label for label, count in per_class.items() if count >= PATIENT_FOLDERS}
+    counts = collections.Counter(name for label, name in pairs if label not in many)
+    if shared := sorted(name for name, count in counts.items() if count > 1):
+        raise InputError(
+            f"In {root}, the classes could be {', '.join(sorted(per_class))} or the folders "
+            f"inside them ({', '.join(shared)}). Give --data the folder that holds the classes, "
+            "or list the images in a manifest."
+        )
+    return [name if tidy(label) in many else "" for label, name in zip(labels, inner, strict=True)]

@@ -117,7 +117,8 @@ def _cached(
                 if at in failures
             )
             raise InputError(
-                f"{len(bad)} of {len(names)} images cannot be read. Mend or remove them:{listing(bad, 200)}"
+                f"{len(bad)} of {len(names)} images cannot be read. Mend or remove them:"
+                + listing(bad, 200)
             )
         pool.flush()
         np.save(folder / "digests.npy", digests)

@@ -23,25 +23,28 @@ def read(source: Source, image_size: int) -> Dataset:
     """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name."""
     if isinstance(source, Mapping):
         return _from_arrays(source, "arrays", image_size)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"A source is {KINDS}, or a mapping of arrays; got {type(source).__name__}."
+        )
     if source == "phantom":
         return _from_arrays(phantom.draw(), "phantom", image_size)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
     name = path.resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
-    if path.is_dir() and not (path / "manifest.csv").exists():
+    if manifest := manifests.find_manifest(path):
+        return _from_files(manifest.parent, manifests.read_manifest(manifest), name, image_size)
+    if path.is_dir():
         return _from_files(path, folders.read_folder(path), name, image_size)
-    path = path / "manifest.csv" if path.is_dir() else path
     if path.suffix.lower() == ".npz":
         return _from_arrays(arrays.load_npz(path), name, image_size)
-    if path.suffix.lower() in manifests.SUFFIXES:
-        return _from_files(path.parent, manifests.read_manifest(path), name, image_size)
     raise InputError(f"{source} is not {KINDS}.")
 
 
 def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
     """Read what `read` does, and also loose images, folders of any layout, and a bare array."""
-    if hasattr(inputs, "shape"):
+    if hasattr(inputs, "shape") and np.ndim(inputs) > 1:  # type: ignore[arg-type]
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
     if isinstance(inputs, Mapping):
@@ -57,8 +60,7 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
             return read(item, image_size)
-        manifest = path / "manifest.csv" if path.is_dir() else path
-        if manifest.suffix.lower() in manifests.SUFFIXES and manifest.exists():
+        if manifest := manifests.find_manifest(path):
             if len(given) == 1:
                 return read(item, image_size)
             listed = [manifest.parent / name for name in manifests.read_manifest(manifest)["ids"]]
@@ -77,8 +79,8 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
 
 def read_any(source: Source, image_size: int) -> Dataset:
     """Read a source with its annotations, or a folder of loose images without any."""
-    folder = None if isinstance(source, Mapping) else Path(source).expanduser()
-    if folder and folder.is_dir() and any(f.parent == folder for f in folders.image_files(folder)):
+    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    if folder and folder.is_dir() and all(f.parent == folder for f in folders.image_files(folder)):
         return read_unlabelled(source, image_size)
     return read(source, image_size)
 

@@ -77,6 +77,16 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         shares = [1 / count] * count if count else [config.test, 1 - config.test]
         side = _deal(dataset, everything, groups, shares, config.seed)
         parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
+    if kind != "official" and not (dataset.patients != "").any():
+        notes.append(
+            "No patients are given, so each image counts as its own. If anyone has several, "
+            "list them in a manifest's `patient` column, or they can fall on both sides."
+        )
+    if len(parts) > 1:
+        notes.append(
+            "One fold's validation rows are another's test rows. Choose settings on a holdout "
+            "or official split, not on these validation figures."
+        )
     folds: list[Fold] = []
     left_out = ~everything
     for train, validation, test in parts:

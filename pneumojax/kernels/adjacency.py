@@ -22,7 +22,7 @@ def knn_adjacency(x: ArrayLike, k: int, *, metric: Metric = "euclidean") -> Arra
     >>> knn_adjacency(jnp.array([[0.0], [1.0], [3.0]]), 1).tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
     """
-    points = geometry.embed(geometry.as_rows(x), metric)
+    points, _ = geometry.embed(x, None, metric)
     geometry.check_k(k, len(points) - 1)
     return _neighborhoods(points[None], k, 1.0)[0].T - jnp.eye(len(points), dtype=jnp.float32)
 

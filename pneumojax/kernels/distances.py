@@ -31,10 +31,7 @@ def pairwise_distances(
     >>> pairwise_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]])).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    rows = geometry.as_rows(x)
-    left = geometry.embed(rows, metric)
-    right = left if y is None else geometry.embed(geometry.as_rows(y, rows.shape[1]), metric)
-    return geometry.from_squared(_squared(left, right), metric)
+    return geometry.from_squared(_squared(*geometry.embed(x, y, metric)), metric)
 
 
 def _by_product(x: Array, y: Array) -> tuple[Array, Array]:

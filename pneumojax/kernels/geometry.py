@@ -34,19 +34,41 @@ def check_k(k: int, most: int) -> None:
         raise ValueError(f"k must be from 1 to {most}, the number of possible neighbours; got {k}.")
 
 
-def embed(x: Array, metric: Metric) -> Array:
-    """Map rows to points whose squared Euclidean distance is monotone in `metric`."""
+def embed(x: ArrayLike, y: ArrayLike | None, metric: Metric) -> tuple[Array, Array]:
+    """Map two sets of rows to points whose squared Euclidean distance is monotone in `metric`.
+
+    Without `y`, both results are those of `x`.
+    """
     if metric not in get_args(Metric):
         raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(get_args(Metric))}.")
-    if metric in ("euclidean", "sqeuclidean"):
-        return x
+    sets = [as_rows(x)]
+    if y is not None:
+        sets.append(as_rows(y, sets[0].shape[1]))
     if metric == "correlation":
-        x = x - x[:, :1]  # A constant row becomes exactly zero, which its rounded mean may miss.
-        x = x - x.mean(1, keepdims=True)
-    norm = squared_norms(x)[:, None]
-    empty = norm == 0
+        # A constant row becomes exactly zero first, which its rounded mean might not make it.
+        sets = [rows - rows[:, :1] for rows in sets]
+        sets = [rows - rows.mean(1, keepdims=True) for rows in sets]
+    if metric in ("cosine", "correlation"):
+        anchor = lax.stop_gradient(jnp.nan_to_num(sets[-1].mean(0, keepdims=True)))
+        sets = [_directions(rows, anchor) for rows in sets]
+    return sets[0], sets[-1]
+
+
+def _directions(x: Array, anchor: Array) -> Array:
+    """Unit vectors, less that of `anchor`."""
+
+    def length(rows: Array) -> Array:
+        squared = squared_norms(rows)[:, None]
+        return jnp.sqrt(jnp.where(squared == 0, 1, squared))
+
+    norm, base, step = length(x), length(anchor), x - anchor
+    # Rows that share a large offset differ only in their unit vectors' last digits. Written in
+    # terms of the step from the anchor, nothing cancels.
+    growth = jnp.sum(step * (x + anchor), 1, keepdims=True) / (norm + base)
+    near = 16 * squared_norms(step)[:, None] < squared_norms(anchor)[:, None]
+    moved = jnp.where(near, (step - anchor * (growth / base)) / norm, x / norm - anchor / base)
     # A row with no direction gets an axis of its own, at distance 1 from every other row.
-    return jnp.concatenate([x / jnp.sqrt(jnp.where(empty, 1, norm)), empty.astype(x.dtype)], 1)
+    return jnp.concatenate([moved, (squared_norms(x)[:, None] == 0).astype(x.dtype)], 1)
 
 
 def from_squared(squared: Array, metric: Metric) -> Array:

@@ -41,11 +41,7 @@ def nearest_neighbors(
     >>> nearest_neighbors(jnp.array([[0.0], [1.0], [3.0]]), 1).indices.ravel().tolist()
     [1, 0, 1]
     """
-    rows = geometry.as_rows(x)
-    queries = geometry.embed(rows, metric)
-    points = queries
-    if reference is not None:
-        points = geometry.embed(geometry.as_rows(reference, rows.shape[1]), metric)
+    queries, points = geometry.embed(x, reference, metric)
     geometry.check_k(k, len(points) - (reference is None))
     indices, squared = _search(
         *lax.stop_gradient((queries, None if reference is None else points)), k

@@ -26,7 +26,7 @@ def evaluate(
     other_patients: bool = False,
     overwrite: bool = False,
 ) -> results.Results:
-    target = OutputFolder(out, FILES)
+    target = OutputFolder(out, FILES, report.FIGURE_FILES)
     target.check(overwrite)
     model = storage.load_model(run)
     dataset = sources.read(source, model.experiment.network.image_size)

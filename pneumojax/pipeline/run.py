@@ -38,7 +38,7 @@ def run(
     overwrite: bool = False,
 ) -> results.Results:
     """Run an experiment and write its folder. `record` gives the recipe, preset and command."""
-    target = OutputFolder(out, FILES)
+    target = OutputFolder(out, FILES, storage.MODEL_FILES + report.FIGURE_FILES)
     target.check(overwrite)
     experiment.network.check()
     experiment.split.check()
@@ -54,6 +54,9 @@ def run(
             f"The names do not say which class is the disease. {positive!r} is taken as "
             "positive; --positive chooses."
         )
+    log.info(
+        "Classes: %s", ", ".join(f"{name} ({(dataset.labels == name).sum()})" for name in names)
+    )
     for note in notes:
         log.info(note)
 

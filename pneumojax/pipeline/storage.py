@@ -19,6 +19,7 @@ from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import FoldModel, Model
 
 FORMAT_VERSION = 1
+MODEL_FILES = ("model/model.json", "model/seen.safetensors", "model/fold-*.safetensors")
 # The keys of config.json that describe a run and set nothing.
 RECORD = ("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware")
 
@@ -32,6 +33,8 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The record in a config.json, and its settings under dotted keys."""
     try:
         content = json.loads(path.read_bytes())
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist.") from error
     except ValueError as error:
         raise InputError(f"{path} is damaged: it is not valid JSON ({error}).") from error
     if not isinstance(content, dict):

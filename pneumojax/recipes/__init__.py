@@ -24,6 +24,16 @@ def resolve(
         raise unknown("preset", preset, RECIPES[recipe].presets)
     if "graph.k" in changes and changes.get("graph.k_fraction") is not None:
         raise InputError("Set graph.k or graph.k_fraction, not both.")
+    backbones = {
+        str(given["network.backbone"])
+        for given in (stored or {}, changes)
+        if "network.backbone" in given
+    }
+    if len(backbones) > 1 and "network.weights" not in changes:
+        raise InputError(
+            "The weights and training in this config.json belong to another backbone. Start "
+            "from the recipe's name, or also set network.weights."
+        )
     changes = {
         **(stored or {}),
         **({"graph.k_fraction": None} if "graph.k" in changes else {}),

@@ -1,5 +1,5 @@
 """Figures, tables and the HTML page."""
 
-from pneumojax.report.page import About, write
+from pneumojax.report.page import FIGURE_FILES, About, write
 
-__all__ = ["About", "write"]
+__all__ = ["FIGURE_FILES", "About", "write"]

@@ -15,6 +15,8 @@ from pneumojax.metrics import METRICS, Scored
 from pneumojax.training import History
 
 WORST_ERRORS = 8
+FIGURES = ("roc", "precision_recall", "confusion", "calibration", "controls", "learning", "errors")
+FIGURE_FILES = tuple(f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf"))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -52,3 +52,14 @@ def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path):
         "-1,-0.5",
         "a=b,-0.5",
     ]
+
+
+def test_a_users_file_inside_our_folder_survives_and_our_stale_one_does_not(tmp_path):
+    target = OutputFolder(tmp_path, ("figures",), ("figures/*.png",))
+    for name in ("old.png", "new.png"):
+        with target.write(overwrite=True) as folder:
+            (folder / "figures").mkdir()
+            (folder / "figures" / name).write_text("ours")
+        if name == "old.png":
+            (tmp_path / "figures" / "mine.svg").write_text("mine")
+    assert contents(tmp_path / "figures") == {"new.png": "ours", "mine.svg": "mine"}

@@ -43,3 +43,9 @@ def test_a_network_without_public_weights_is_trained_unless_the_user_freezes_it(
     assert (network.weights, network.frozen) == ("random", False)
     changes = {"network.weights": "random", "network.frozen": True}
     assert recipes.resolve("cgnet", "quick", changes).network.frozen
+
+
+def test_a_stored_config_does_not_pass_its_random_weights_to_another_backbone():
+    stored = {"network.backbone": "aoctnet", "network.weights": "random"}
+    with pytest.raises(InputError, match="another backbone"):
+        recipes.resolve("cgnet", "quick", {"network.backbone": "resnet18"}, stored)

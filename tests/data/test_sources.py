@@ -1,5 +1,6 @@
 import hashlib
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ CLEAN = "path,label,split,site,patient\na/é.png,covid,train,NA,007\nb/2.png,nor
 
 
 def save(root, *names):
-    for shade, name in enumerate(names):
+    for name in names:
+        shade = sum(Path(name).name.encode()) % 256
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (8, 8), shade).save(root / name, format="png")
 
@@ -76,6 +78,8 @@ def test_manifests_as_people_save_them(tmp_path, content):
         ("path,label\n", "lists no images"),
         ("path,label\n,x\n", "Line 2 .* has no path"),
         ("path,label\nb/2.png,x,y\n", "more cells"),
+        ('path,note\nb/2.png,"big\nb/2.png,x\n', "quote .* is not closed"),
+        ("path,patient,patient_id\nb/2.png,1,2\n", "Keep one"),
         ("path,split\nb/2.png,exam\n", "'exam'"),
         ("path,label\nb/3.png,x\n", r"3\.png: No such file"),
     ],
@@ -85,6 +89,53 @@ def test_bad_manifests_name_the_cause(tmp_path, content, message):
     (tmp_path / "list.csv").write_text(content)
     with pytest.raises(InputError, match=message):
         sources.read(tmp_path / "list.csv", 8)
+
+
+def test_utf_8_is_never_mistaken_and_a_manifest_is_found_in_any_case(tmp_path):
+    save(tmp_path, "1.png", "2.png")
+    (tmp_path / "Manifest.TSV").write_bytes("path\tlabel\n1.png\tnormal\n2.png\t肺炎\n".encode())
+    assert list(sources.read(tmp_path, 8).labels) == ["normal", "肺炎"]
+
+
+@pytest.mark.parametrize("name", ["patients", "patient_ids", "PatientNo", "pid", "case_id"])
+def test_patients_under_other_names_are_not_lost(name):
+    data = sources.read({"features": np.eye(2), "patient_age": [50, 60], name: [7, 7.0]}, 8)
+    assert list(data.patients) == ["7", "7"]
+
+
+def test_folders_inside_classes_are_patients_or_a_question(tmp_path):
+    save(
+        tmp_path / "ct", *(f"{c}/{c}{p}/{s}.png" for c in "ab" for p in range(5) for s in range(2))
+    )
+    assert list(sources.read(tmp_path / "ct", 8).patients[:4]) == ["a0", "a0", "a1", "a1"]
+    save(
+        tmp_path / "sites", *(f"{site}/train/{c}/1.png" for site in ("east", "west") for c in "ab")
+    )
+    with pytest.raises(
+        InputError, match=r"could be east, west or the folders inside them \(a, b\)"
+    ):
+        sources.read(tmp_path / "sites", 8)
+
+
+def test_other_images_of_the_same_name_are_not_taken_for_kaggles_copy(tmp_path):
+    save(tmp_path, "train_set/a/1.png", "more/train_set/a/1.png")
+    assert list(sources.read(tmp_path, 8).splits) == ["train"]
+    Image.new("L", (9, 9)).save(tmp_path / "more/train_set/a/1.png")
+    with pytest.raises(InputError, match="more/train_set"):
+        sources.read(tmp_path, 8)
+
+
+def test_a_run_inside_the_data_is_no_class(tmp_path):
+    save(
+        tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "run/report.html", "run/metrics.json"
+    )
+    assert list(sources.read(tmp_path, 8).labels) == ["a", "b"]
+
+
+def test_two_spellings_of_a_label_are_refused():
+    data = sources.read({"features": np.eye(3), "labels": ["COVID-19", "covid19", "normal"]}, 8)
+    with pytest.raises(InputError, match="look like one class"):
+        classes.find_classes(data)
 
 
 def medmnist():
@@ -123,7 +174,6 @@ def test_pneumoniamnist_is_downloaded_once_and_checked(tmp_path, monkeypatch):
         ({"x": np.ones((2, 2))}, "needs an array named"),
         ({"features": [[1, 2], [np.nan, 0]], "ids": ["a", "b"]}, "(?s)1 rows .* NaN.*b"),
         ({"features": np.ones((2, 2)), "labels": [0, 1, 0]}, "one value for each of the 2 rows"),
-        ({"features": np.ones((2, 2)), "patient": [0, 1]}, "Did you mean 'patients'"),
         ({"features": np.ones((2, 2)), "labels": np.array(["a", "b"], object)}, r"astype\(str\)"),
         ({"images": np.full((2, 9, 9), -1000.0)}, "values run from -1000"),
     ],
@@ -161,6 +211,9 @@ def test_phantom_lesions_are_where_it_says(drawn):
         (("abnormal", "normal"), "abnormal"),
         (("effusion", "no finding"), "effusion"),
         (("0", "1"), "1"),
+        (("covid+", "covid-"), "covid+"),
+        (("covid", "covid-free"), "covid"),
+        (("infected", "uninfected"), "infected"),
     ],
 )
 def test_the_positive_class_is_the_disease(names, positive):

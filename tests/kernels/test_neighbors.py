@@ -35,8 +35,8 @@ def test_matches_float64_with_a_reference(queries, n, k):
 
 @pytest.mark.parametrize("metric", ["sqeuclidean", "cosine", "correlation"])
 def test_other_metrics(metric):
-    x = reference.awkward_inputs(101, 23)["plain"]
-    assert_nearest(nearest_neighbors(x, 5, metric=metric), x, 5, metric=metric)
+    for x in map(reference.awkward_inputs(101, 23).get, ("plain", "offset")):
+        assert_nearest(nearest_neighbors(x, 5, metric=metric), x, 5, metric=metric)
 
 
 def test_equal_rows_give_the_lowest_other_indices():
