@@ -92,6 +92,7 @@ def predict(
     out: Location | None = None,
     *,
     fold: int | None = None,
+    site: str | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Classify images, folders, a manifest or an array, and write the table to `out` if given.
@@ -104,7 +105,7 @@ def predict(
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."
                 )
-    table = load(run).predict(inputs, fold=fold)
+    table = load(run).predict(inputs, fold=fold, site=site)
     if out is not None:
         with outputs.output_file(_path(out)) as partial:
             outputs.write_csv(partial, table)

@@ -1,5 +1,6 @@
 """The command line. It imports JAX only once a command runs, so that `--help` is instant."""
 
+import gc
 import logging
 import os
 import shlex
@@ -99,10 +100,11 @@ def predict(
     fold: Annotated[
         int | None, Option(help="One fold's model, from 0, and not their mean.")
     ] = None,
+    site: Annotated[str | None, Option(help="The images' site. CGNet does not use it.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Classify images that need no labels."""
-    _api().predict(run, paths, out, fold=fold, overwrite=overwrite)
+    _api().predict(run, paths, out, fold=fold, site=site, overwrite=overwrite)
     print(out)
 
 
@@ -224,6 +226,7 @@ def _show(results: "Results") -> None:
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Importing and tracing make millions of objects, and little garbage.
     try:
         app(prog_name="pneumojax")
     except (InputError, OSError) as error:

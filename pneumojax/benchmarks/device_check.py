@@ -54,7 +54,7 @@ def check_kernels(out: Path) -> str:
 
 def check_training(out: Path) -> str:
     experiment = settings.override(Experiment(), SETTINGS)
-    record = {"recipe": "cgnet", "preset": "standard", "command": "scripts/gpu-check"}
+    record = {"recipe": "cgnet", "preset": "", "command": "scripts/gpu-check"}
     results = run.run(experiment, "phantom", out / "run", record=record, overwrite=True)
     auc = results.metrics["validation"]["auc"]
     np.testing.assert_array_less(0.65, auc, "The network did not learn.")

@@ -14,6 +14,7 @@ NEGATIVE = re.compile(
     r"\b(normals?|healthy|controls?|neg|no|not|non|clear|rest|others?|false|benign|without)\b"
     r"|\b(no|non|not|un)(covid|pneumonia|finding|infected|affected)|(negative|free)\b|^0$|^-1$|-$"
 )
+MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
 
 
@@ -40,6 +41,10 @@ def find_classes(dataset: Dataset) -> tuple[str, ...]:
     if len(classes) < 2:
         raise InputError(
             f"{dataset.name} has only the class {classes[0]!r}. Two or more are needed."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"{dataset.name} has {len(classes)} different labels; the limit is {MAX_CLASSES}."
         )
     spellings: dict[str, str] = {}
     for name in classes:

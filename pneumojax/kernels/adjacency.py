@@ -71,7 +71,7 @@ def _neighborhoods(points: Array, k: int, weight: float) -> Array:
     batches, n, width = points.shape
     if k == n - 1:
         return jnp.full((batches, n, n), weight, jnp.float32)
-    centre = points.mean(1, keepdims=True)
+    centre = points[:, :16].mean(1, keepdims=True)  # Any central point removes an offset.
     centred = lax.optimization_barrier((points - centre).mT)
     gram = _transposed_product(centred, centred)
     norms = jnp.diagonal(gram, axis1=1, axis2=2)

@@ -101,11 +101,6 @@ def ranking(keys: Array, ids: Array) -> Array:
     m, queries = keys.shape
     ahead = (keys[j, None] < keys + (ids[j, None] < ids) for j in range(m))
     ranks = functools.reduce(jnp.add, (flag.astype(jnp.int32) for flag in ahead))
-    slots = ranks * queries + jnp.arange(queries, dtype=jnp.int32)[None]
+    slots = jnp.zeros_like(keys).at[ranks, jnp.arange(queries)[None]]
     positions = lax.broadcasted_iota(jnp.int32, keys.shape, 0)
-    placed = (
-        jnp.zeros(keys.size, jnp.int32)
-        .at[slots]
-        .set(positions, mode="promise_in_bounds", wrap_negative_indices=False)
-    )
-    return placed.reshape(keys.shape)
+    return slots.set(positions, mode="promise_in_bounds", wrap_negative_indices=False)

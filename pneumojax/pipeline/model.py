@@ -10,6 +10,7 @@ import pandas as pd
 from pneumojax.backbones import Network
 from pneumojax.core.errors import InputError
 from pneumojax.data import Dataset, sources
+from pneumojax.data.annotations import tidy
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.pipeline.chain import RESULT, ChainState, chains
 from pneumojax.pipeline.experiment import Experiment
@@ -40,15 +41,20 @@ class Model:
     folds: tuple[FoldModel, ...] = dataclasses.field(repr=False)
     seen: dict[str, np.ndarray] = dataclasses.field(repr=False)
 
-    def predict(self, inputs: sources.Unlabelled, *, fold: int | None = None) -> pd.DataFrame:
+    def predict(
+        self, inputs: sources.Unlabelled, *, fold: int | None = None, site: str | None = None
+    ) -> pd.DataFrame:
         """A table with `id`, `predicted` and `p_<class>` for each input.
 
         Args:
             inputs: Paths of images, folders or a manifest; an .npz file; or an array of images.
                 A model trained on feature vectors takes vectors.
             fold: Use this fold's model, counted from 0, and not the mean of all of them.
+            site: Where the inputs come from. CGNet's steps do not use it.
         """
         dataset = sources.read_unlabelled(inputs, self.experiment.network.image_size)
+        if site is not None:
+            dataset = dataclasses.replace(dataset, sites=np.full(len(dataset), tidy(site)))
         probabilities = self.probabilities(dataset, [RESULT], fold)[RESULT]
         return prediction_table(dataset.ids, probabilities, self.classes)
 

@@ -44,7 +44,7 @@ CGNET = Recipe(
             | GNET
             | {
                 "network.image_size": 128,
-                "train.epochs": 5,
+                "train.epochs": 4,
                 "train.batch_size": 32,
                 "train.learning_rate": 3e-4,
                 "train.weight_decay": 0.05,

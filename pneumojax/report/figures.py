@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
@@ -21,7 +22,6 @@ PALETTE = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED)
 STYLE: Any = {
     "axes.spines.right": False,
     "axes.spines.top": False,
-    "figure.constrained_layout.use": True,
     "font.size": 9,
     "legend.frameon": False,
     "pdf.fonttype": 42,
@@ -41,9 +41,10 @@ UNIT = (-0.02, 1.02)
 def save(figure: Figure, stem: Path, caption: str) -> bytes:
     """Write a PNG and a PDF that say what they show, and return the PNG."""
     figure.suptitle(caption, fontsize=8, color=GREY)
+    # An engine that is set on the figure would draw it a second time for each format.
+    ConstrainedLayoutEngine().execute(figure)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=170)
-    figure.set_layout_engine("none")  # Laid out once, for both formats.
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
     stem.with_suffix(".png").write_bytes(png.getvalue())
     return png.getvalue()
