@@ -25,6 +25,14 @@ class Conv(nnx.Module):
         if size == 1:  # XLA's convolution is several times slower than its matrix product here.
             return x[:, ::stride, ::stride] @ kernel[0, 0]
         padding = [(size // 2, size // 2)] * 2
+        height, width = x.shape[1:3]
+        if min(height, width) < size:  # XLA's is 20 times slower on a map smaller than the kernel.
+            x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
+            taps = [
+                x[:, i : i + height : stride, j : j + width : stride]
+                for i, j in np.ndindex(size, size)
+            ]
+            return jnp.concatenate(taps, -1) @ kernel.reshape(-1, kernel.shape[-1])
         layout = ("NHWC", "HWIO", "NHWC")
         return lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, layout)
 
