@@ -91,7 +91,7 @@ def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Fi
     for axes in (roc_axes, recall_axes):
         axes.set(xlim=UNIT, ylim=UNIT)
         if names:
-            axes.legend(axes.get_lines(), names, loc="lower right" if axes is roc_axes else "best")  # type: ignore[call-overload]
+            axes.legend(axes.get_lines(), names, loc="lower right" if axes is roc_axes else "best")
         else:
             axes.text(0.5, 0.6, "One class: no curve", ha="center")
     roc_axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
