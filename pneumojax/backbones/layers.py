@@ -22,11 +22,11 @@ class Conv(nnx.Module):
 
     def convolve(self, x: Array, kernel: Array) -> Array:
         size, stride = len(kernel), self.stride
-        if size == 1:  # XLA's convolution is several times slower than its matrix product here.
-            return x[:, ::stride, ::stride] @ kernel[0, 0]
         padding = [(size // 2, size // 2)] * 2
         height, width = x.shape[1:3]
-        if min(height, width) < size:  # XLA's is 20 times slower on a map smaller than the kernel.
+        # XLA's convolution is far slower than its matrix product for a 1×1 kernel, and for a map
+        # smaller than the kernel.
+        if size == 1 or min(height, width) < size:
             x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
             taps = [
                 x[:, i : i + height : stride, j : j + width : stride]

@@ -10,6 +10,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from flax import nnx
+from scipy.spatial.distance import cdist
 
 from pneumojax import kernels
 from pneumojax.benchmarks import reference, run_suite
@@ -38,7 +39,7 @@ def check_kernels(out: Path) -> str:
             # Float32 may swap two neighbours whose distances agree to its last digits.
             np.testing.assert_array_less(np.mean(np.asarray(found.indices) != indices), 1e-3, name)
         few = x[:301]
-        close(kernels.pairwise_distances(few), reference.cdist(few, few), rtol=1e-4, err_msg=name)
+        close(kernels.pairwise_distances(few), cdist(few, few), rtol=1e-4, err_msg=name)
         close(kernels.knn_adjacency(few, 7), reference.knn_adjacency(few, 7), err_msg=name)
         exact = reference.reconstruct_features(few, 96, 128)
         ours = kernels.reconstruct_features(few, 96, batch_size=128)
@@ -85,7 +86,7 @@ def check_speed(out: Path) -> str:
 
 
 def main(out: Path) -> int:
-    """Run every check, also after one fails: time on a borrowed device is short."""
+    """Run every check, also after one fails, so that one call shows all the faults."""
     out.mkdir(parents=True, exist_ok=True)
     print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")
     failures = 0

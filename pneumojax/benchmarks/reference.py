@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 
-def awkward_inputs(n: int, width: int, seed: int = 0) -> dict[str, np.ndarray]:
-    rng = np.random.default_rng(seed)
+def awkward_inputs(n: int, width: int) -> dict[str, np.ndarray]:
+    rng = np.random.default_rng(0)
     plain = rng.standard_normal((n, width))
     inputs = {
         "plain": plain,

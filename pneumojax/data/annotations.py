@@ -68,14 +68,16 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
     def array(texts: Iterable[str]) -> np.ndarray:
         return np.array(list(texts), str)
 
-    for row, split in zip(ids, column("splits"), strict=True):
-        if split and not split_name(split):
+    given = column("splits")
+    spelled = {split: split_name(split) for split in set(given)}
+    for row, split in zip(ids, given, strict=True):
+        if split and not spelled[split]:
             raise InputError(f"The split of {row} is {split!r}. Use train, validation or test.")
     patients = zip(column("patients"), ids, strict=True)
     return {
         "ids": array(ids),
         "labels": array(column("labels")),
-        "splits": array(split_name(split) for split in column("splits")),
+        "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
         "patients": array(patient or _patient_from_name(row) for patient, row in patients),
     }

@@ -1,7 +1,7 @@
 """Each library's best form of the kernels.
 
-A side is a module with `place`, which puts an array where the side computes, `wait`, which blocks
-until a result is ready, and a function `(case, *inputs)` for each kernel that it has.
+A side is a module with a function `(case, *inputs)` for each kernel that it has. One that computes
+on a device adds `place` and `fetch` to move arrays, `wait` for a result, and `device` to name it.
 """
 
 from typing import NamedTuple
