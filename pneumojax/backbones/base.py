@@ -25,11 +25,13 @@ class Backbone(nnx.Module, abc.ABC):
         width: The channels of the feature maps.
         smallest_image: The side of the smallest image that it takes.
         pretrained: Its public weights, if it has any.
+        adjustable: Whether its constructor takes another `width`.
     """
 
     width: ClassVar[int]
     smallest_image: ClassVar[int]
     pretrained: ClassVar[Pretrained | None] = None
+    adjustable: ClassVar[bool] = False
 
     @abc.abstractmethod
     def __init__(self, rngs: nnx.Rngs) -> None: ...

@@ -1,5 +1,7 @@
 """Layers that the backbones share, with PyTorch's padding and BatchNorm conventions."""
 
+from typing import Literal
+
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
@@ -10,15 +12,28 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Conv(nnx.Module):
-    """A square convolution without bias, padded by half its size on every side."""
+    """A square convolution, padded by half its size on every side."""
 
-    def __init__(self, inputs: int, outputs: int, size: int, stride: int = 1, *, rngs: nnx.Rngs):
-        initializer = nnx.initializers.variance_scaling(2.0, "fan_out", "normal")
+    def __init__(
+        self,
+        inputs: int,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        *,
+        bias: bool = False,
+        rngs: nnx.Rngs,
+    ):
+        # A bias means that no BatchNorm follows, so the weights must keep the signal's scale.
+        mode: Literal["fan_in", "fan_out"] = "fan_in" if bias else "fan_out"
+        initializer = nnx.initializers.variance_scaling(2.0, mode, "normal")
         self.kernel = nnx.Param(initializer(rngs.params(), (size, size, inputs, outputs)))
+        self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
         self.stride = stride
 
     def __call__(self, x: Array) -> Array:
-        return self.convolve(x, self.kernel[...])
+        y = self.convolve(x, self.kernel[...])
+        return y if self.bias is None else y + self.bias[...][None, None, None]
 
     def convolve(self, x: Array, kernel: Array) -> Array:
         size, stride = len(kernel), self.stride

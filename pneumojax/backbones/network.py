@@ -22,6 +22,7 @@ class NetworkConfig:
     weights: str = setting("imagenet", "imagenet, random, or a .safetensors file in timm's naming")
     frozen: bool = setting(False, "Train the head alone")
     image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
+    width: int | None = setting(None, "Last width of multisite_vgg or plain_cnn", 1, 4096)
     pooling: Pooling = setting("average", "How feature maps become a vector")
     hidden: tuple[int, ...] = setting((256,), "Widths of the head's hidden layers", 1, 8192)
     activation: Activation = setting("none", "What follows a hidden layer")
@@ -32,13 +33,16 @@ class NetworkConfig:
         kind = backbone_class(self.backbone)
         if self.image_size < kind.smallest_image:
             raise InputError(f"{self.backbone} needs --image-size {kind.smallest_image} or more.")
+        if self.width is not None and not kind.adjustable:
+            raise InputError(f"network.width has no effect on {self.backbone}. Leave it out.")
 
 
 class Encoder(nnx.Module):
     """A backbone and its pooling: images to vectors."""
 
     def __init__(self, config: NetworkConfig, rngs: nnx.Rngs):
-        self.backbone = backbone_class(config.backbone)(rngs)
+        options = {} if config.width is None else {"width": config.width}
+        self.backbone = backbone_class(config.backbone)(rngs, **options)
         self.pooling = config.pooling
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
@@ -57,5 +61,9 @@ class Network(nnx.Module):
         self.head = Head((width, *config.hidden, classes), config.activation, config.dropout, rngs)
         self.frozen = config.frozen
 
+    def layers(self, images: Array, key: Array | None = None) -> dict[Layer, Array]:
+        pooled = self.encoder(images, train=key is not None and not self.frozen)
+        return self.head.layers(pooled, key)
+
     def __call__(self, images: Array, key: Array | None = None) -> Array:
-        return self.head(self.encoder(images, train=key is not None and not self.frozen), key)
+        return self.layers(images, key)["logits"]

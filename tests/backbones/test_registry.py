@@ -24,3 +24,9 @@ def test_parameter_counts():
     assert parameters(network.head) == 513 * 256 + 257 * 2
     small = nnx.eval_shape(lambda: BACKBONES["aoctnet"](nnx.Rngs(0)))
     assert parameters(small) == 9 * (3 * 32 + 32 * 16 + 16 * 8 + 8 * 16) + 2 * (32 + 16 + 8 + 16)
+
+
+@pytest.mark.parametrize(("width", "extra"), [(None, 0), (256, 56 * (9 * 200 + 1 + 60))])
+def test_the_multisite_network_has_the_parameters_of_its_paper(width, extra):
+    config = NetworkConfig(backbone="multisite_vgg", image_size=128, hidden=(60,), width=width)
+    assert parameters(nnx.eval_shape(lambda: Network(config, 2, nnx.Rngs(0)))) == 1_498_372 + extra
