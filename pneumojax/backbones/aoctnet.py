@@ -5,7 +5,8 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import Backbone
-from pneumojax.backbones.layers import BatchNorm, Conv, Stem, max_pool
+from pneumojax.backbones.layers import BatchNorm, Conv, Stem
+from pneumojax.backbones.pooling import max_pool
 
 
 class AOCTNet(Backbone):

@@ -9,11 +9,23 @@ from jax import Array
 
 
 @dataclasses.dataclass(frozen=True)
+class Normalization:
+    """What is subtracted from each colour in [0, 1], and what then divides it."""
+
+    mean: tuple[float, float, float]
+    std: tuple[float, float, float]
+
+
+IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+
+
+@dataclasses.dataclass(frozen=True)
 class Pretrained:
     """Public ImageNet weights in timm's naming, with their licence."""
 
     repository: str
     licence: str
+    normalization: Normalization
 
 
 class Backbone(nnx.Module, abc.ABC):
@@ -25,13 +37,13 @@ class Backbone(nnx.Module, abc.ABC):
         width: The channels of the feature maps.
         smallest_image: The side of the smallest image that it takes.
         pretrained: Its public weights, if it has any.
-        adjustable: Whether its constructor takes another `width`.
+        settings: The settings of `NetworkConfig` that its constructor takes as keywords.
     """
 
     width: ClassVar[int]
     smallest_image: ClassVar[int]
     pretrained: ClassVar[Pretrained | None] = None
-    adjustable: ClassVar[bool] = False
+    settings: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
     def __init__(self, rngs: nnx.Rngs) -> None: ...

@@ -1,67 +1,76 @@
 """Layers that the backbones share, with PyTorch's padding and BatchNorm conventions."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array, lax
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+from pneumojax.backbones.base import IMAGENET, Normalization
+from pneumojax.backbones.convolution import convolve
+from pneumojax.backbones.windows import Pair, Window
+
+Step = nnx.Module | Callable[[Array], Array] | None
 
 
 class Conv(nnx.Module):
-    """A square convolution, padded by half its size on every side."""
+    """A convolution, padded by half its extent on every side unless `padding` is given."""
 
     def __init__(
         self,
         inputs: int,
         outputs: int,
-        size: int,
+        size: int | Pair,
         stride: int = 1,
         *,
+        padding: int | None = None,
+        dilation: int = 1,
+        groups: int = 1,
         bias: bool = False,
+        initializer: nnx.Initializer | None = None,
         rngs: nnx.Rngs,
     ):
         # A bias means that no BatchNorm follows, so the weights must keep the signal's scale.
-        mode: Literal["fan_in", "fan_out"] = "fan_in" if bias else "fan_out"
-        initializer = nnx.initializers.variance_scaling(2.0, mode, "normal")
-        self.kernel = nnx.Param(initializer(rngs.params(), (size, size, inputs, outputs)))
+        mode: Literal["fan_in", "fan_out"] = "fan_in" if bias or groups > 1 else "fan_out"
+        initializer = initializer or nnx.initializers.variance_scaling(2.0, mode, "normal")
+        shape = (*Window.of(size).size, inputs // groups, outputs)
+        self.kernel = nnx.Param(initializer(rngs.params(), shape))
         self.bias = nnx.Param(jnp.zeros(outputs)) if bias else None
-        self.stride = stride
+        self.stride, self.padding, self.dilation = stride, padding, dilation
 
-    def __call__(self, x: Array) -> Array:
-        y = self.convolve(x, self.kernel[...])
+    def __call__(self, x: Array, *, train: bool = False) -> Array:
+        y = self.linear(x)
         return y if self.bias is None else y + self.bias[...][None, None, None]
 
+    def linear(self, x: Array) -> Array:
+        return self.convolve(x, self.kernel[...])
+
     def convolve(self, x: Array, kernel: Array) -> Array:
-        size, stride = len(kernel), self.stride
-        padding = [(size // 2, size // 2)] * 2
-        height, width = x.shape[1:3]
-        # XLA's convolution is far slower than its matrix product for a 1×1 kernel, and for a map
-        # smaller than the kernel.
-        if size == 1 or min(height, width) < size:
-            x = jnp.pad(x, [(0, 0), *padding, (0, 0)])
-            taps = [
-                x[:, i : i + height : stride, j : j + width : stride]
-                for i, j in np.ndindex(size, size)
-            ]
-            return jnp.concatenate(taps, -1) @ kernel.reshape(-1, kernel.shape[-1])
-        layout = ("NHWC", "HWIO", "NHWC")
-        return lax.conv_general_dilated(x, kernel, (stride, stride), padding, None, None, layout)
+        return convolve(x, kernel, stride=self.stride, padding=self.padding, dilation=self.dilation)
 
 
 class Stem(Conv):
-    """The first convolution, on images in [0, 1] that it gives ImageNet's normalisation."""
+    """The first convolution, on images in [0, 1], which it normalises."""
 
-    def __init__(self, outputs: int, size: int, stride: int = 1, *, rngs: nnx.Rngs):
-        super().__init__(3, outputs, size, stride, rngs=rngs)
+    def __init__(
+        self,
+        outputs: int,
+        size: int,
+        stride: int = 1,
+        *,
+        normalization: Normalization = IMAGENET,
+        **options: Any,
+    ):
+        super().__init__(3, outputs, size, stride, **options)
+        self.normalization = normalization
 
-    def __call__(self, x: Array) -> Array:
-        mean, std = np.array([IMAGENET_MEAN, IMAGENET_STD], np.float32)
+    def linear(self, x: Array) -> Array:
+        mean, std = np.array([self.normalization.mean, self.normalization.std], np.float32)
         if x.shape[-1] == 3:
-            return super().__call__((x - mean[None, None, None]) / std[None, None, None])
+            return super().linear((x - mean[None, None, None]) / std[None, None, None])
         # Three equal channels would triple the work. Their kernels are summed instead, and the
         # means become one image-sized offset, which differs at the zero-padded border.
         scaled = self.kernel[...] / std[None, None, :, None]
@@ -73,7 +82,8 @@ class Stem(Conv):
 class BatchNorm(nnx.Module):
     """Batch normalisation over the whole batch, however many devices hold it."""
 
-    def __init__(self, width: int):
+    def __init__(self, width: int, epsilon: float = 1e-5):
+        self.epsilon = epsilon
         self.scale, self.bias = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
         self.mean, self.var = nnx.BatchStat(jnp.zeros(width)), nnx.BatchStat(jnp.ones(width))
 
@@ -84,9 +94,45 @@ class BatchNorm(nnx.Module):
             mean, var = rows.mean(0), rows.var(0)
             self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
             self.var[...] = 0.9 * self.var[...] + 0.1 * var * (len(rows) / max(1, len(rows) - 1))
-        scale = self.scale[...] * lax.rsqrt(var + 1e-5)
+        scale = self.scale[...] * lax.rsqrt(var + self.epsilon)
         return x * scale[None, None, None] + (self.bias[...] - mean * scale)[None, None, None]
 
 
-def max_pool(x: Array, size: int, stride: int, padding: int = 0) -> Array:
-    return nnx.max_pool(x, (size, size), (stride, stride), [(padding, padding)] * 2)
+class Chain(nnx.Module):
+    """Steps in turn: modules, which are told whether they train, and plain functions.
+
+    A step is named by its keyword, or else by its position. `None` only takes up a position.
+    """
+
+    def __init__(self, *numbered: Step, **named: Step):
+        steps = {str(position): step for position, step in enumerate(numbered)} | named
+        self.order = tuple(name for name, step in steps.items() if step is not None)
+        for name in self.order:
+            setattr(self, name, steps[name])
+
+    def __call__(self, x: Array, *, train: bool) -> Array:
+        for name in self.order:
+            step = getattr(self, name)
+            x = step(x, train=train) if isinstance(step, nnx.Module) else step(x)
+        return x
+
+
+class Residual(Chain):
+    """A chain whose input is added to its output."""
+
+    def __call__(self, x: Array, *, train: bool) -> Array:
+        return x + super().__call__(x, train=train)
+
+
+def relu(x: Array) -> Array:
+    return jax.nn.relu(x)
+
+
+def conv_norm(conv: Conv, activation: Step = relu, epsilon: float = 1e-5) -> Chain:
+    """A convolution, its BatchNorm and an activation."""
+    return Chain(conv=conv, bn=BatchNorm(conv.kernel.shape[3], epsilon), activation=activation)
+
+
+def shuffle(x: Array, groups: int) -> Array:
+    """Deal the channels of each group out to all groups."""
+    return x.reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape)

@@ -1,7 +1,7 @@
 """A backbone and its head, and their settings."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -23,6 +23,7 @@ class NetworkConfig:
     frozen: bool = setting(False, "Train the head alone")
     image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
     width: int | None = setting(None, "Last width of multisite_vgg or plain_cnn", 1, 4096)
+    dilation: bool = setting(True, "Whether dilated_cnn dilates its convolutions")
     pooling: Pooling = setting("average", "How feature maps become a vector")
     hidden: tuple[int, ...] = setting((256,), "Widths of the head's hidden layers", 1, 8192)
     activation: Activation = setting("none", "What follows a hidden layer")
@@ -33,16 +34,21 @@ class NetworkConfig:
         kind = backbone_class(self.backbone)
         if self.image_size < kind.smallest_image:
             raise InputError(f"{self.backbone} needs --image-size {kind.smallest_image} or more.")
-        if self.width is not None and not kind.adjustable:
-            raise InputError(f"network.width has no effect on {self.backbone}. Leave it out.")
+        for name in self.backbone_options():
+            if name not in kind.settings:
+                raise InputError(f"network.{name} has no effect on {self.backbone}. Leave it out.")
+
+    def backbone_options(self) -> dict[str, Any]:
+        """The settings that only some backbones take, where they differ from their defaults."""
+        values = {name: getattr(self, name) for name in ("width", "dilation")}
+        return {name: v for name, v in values.items() if v != getattr(NetworkConfig, name)}
 
 
 class Encoder(nnx.Module):
     """A backbone and its pooling: images to vectors."""
 
     def __init__(self, config: NetworkConfig, rngs: nnx.Rngs):
-        options = {} if config.width is None else {"width": config.width}
-        self.backbone = backbone_class(config.backbone)(rngs, **options)
+        self.backbone = backbone_class(config.backbone)(rngs, **config.backbone_options())
         self.pooling = config.pooling
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:

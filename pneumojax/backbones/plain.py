@@ -7,7 +7,8 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import Backbone
-from pneumojax.backbones.layers import Conv, max_pool
+from pneumojax.backbones.layers import Conv
+from pneumojax.backbones.pooling import max_pool
 
 
 class Plain(Backbone):
@@ -33,7 +34,7 @@ class MultisiteVGG(Plain):
     """The widths that give the parameter counts in the paper's Table 3."""
 
     width = 200
-    adjustable = True
+    settings = ("width",)
 
     def __init__(self, rngs: nnx.Rngs, width: int = width):
         self.build([*((w, w) for w in (15, 25, 50, 50, 100, 200)), (200, width)], rngs)
@@ -43,7 +44,7 @@ class PlainCNN(Plain):
     """The baseline, which the paper does not describe. Its widths are ours."""
 
     width = 128
-    adjustable = True
+    settings = ("width",)
 
     def __init__(self, rngs: nnx.Rngs, width: int = width):
         self.build([(16,), (32,), (64,), (width,)], rngs)

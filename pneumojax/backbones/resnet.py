@@ -4,8 +4,9 @@ import jax
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones.base import Backbone, Pretrained
-from pneumojax.backbones.layers import BatchNorm, Conv, Stem, max_pool
+from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
+from pneumojax.backbones.layers import BatchNorm, Conv, Stem
+from pneumojax.backbones.pooling import max_pool
 
 
 class BasicBlock(nnx.Module):
@@ -29,7 +30,7 @@ class BasicBlock(nnx.Module):
 class ResNet18(Backbone):
     width = 512
     smallest_image = 16
-    pretrained = Pretrained("timm/resnet18.tv_in1k", "BSD-3-Clause")
+    pretrained = Pretrained("timm/resnet18.tv_in1k", "BSD-3-Clause", IMAGENET)
 
     def __init__(self, rngs: nnx.Rngs):
         def layer(inputs: int, outputs: int) -> nnx.List:
