@@ -6,7 +6,7 @@ from jax import Array
 
 from pneumojax.backbones.base import Backbone
 from pneumojax.backbones.layers import BatchNorm, Conv, Stem
-from pneumojax.backbones.pooling import max_pool
+from pneumojax.backbones.pooling import HALVE
 
 
 class AOCTNet(Backbone):
@@ -22,5 +22,5 @@ class AOCTNet(Backbone):
         x = images
         for depth, (conv, norm) in enumerate(zip(self.convs, self.norms, strict=True)):
             x = norm(conv(x), train=train)
-            x = jax.nn.relu(max_pool(x, 2, 2) if depth < 3 else x)
+            x = jax.nn.relu(HALVE(x) if depth < 3 else x)
         return x

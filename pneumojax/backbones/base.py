@@ -17,15 +17,26 @@ class Normalization:
 
 
 IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+SYMMETRIC = Normalization((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
 
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
-    """Public ImageNet weights in timm's naming, with their licence."""
+    """A public set of ImageNet weights.
+
+    Attributes:
+        repository: A name on Hugging Face or, for weights that it lacks, `torchvision:MODEL`.
+        normalization: What these weights expect of their input.
+    """
 
     repository: str
     licence: str
     normalization: Normalization
+
+    @property
+    def torchvision_model(self) -> str | None:
+        """The model whose weights must be converted, if they are not on Hugging Face."""
+        return self.repository.partition("torchvision:")[2] or None
 
 
 class Backbone(nnx.Module, abc.ABC):
@@ -50,3 +61,8 @@ class Backbone(nnx.Module, abc.ABC):
 
     @abc.abstractmethod
     def __call__(self, images: Array, *, train: bool) -> Array: ...
+
+    @staticmethod
+    def own_name(name: str) -> str:
+        """Our name for a module of a weights file, where torchvision's is not timm's."""
+        return name

@@ -4,8 +4,8 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from pneumojax.backbones.depthwise import depthwise
+from pneumojax.backbones.forms import use_cpu_forms
 from pneumojax.backbones.windows import Window
-from pneumojax.kernels.loops import on_cpu
 
 
 def convolve(
@@ -17,7 +17,7 @@ def convolve(
     """
     window = Window.of((kernel.shape[0], kernel.shape[1]), stride, padding, dilation)
     groups = x.shape[3] // kernel.shape[2]
-    if not on_cpu():
+    if not use_cpu_forms():
         return _xla(x, kernel, window)
     if groups == 1:
         return _dense(x, kernel, window)

@@ -6,7 +6,7 @@ from jax import Array
 
 from pneumojax.backbones.base import Backbone
 from pneumojax.backbones.layers import BatchNorm, Conv, Stem, conv_norm, relu
-from pneumojax.backbones.pooling import max_pool
+from pneumojax.backbones.pooling import HALVE
 
 
 class DilatedLayer(nnx.Module):
@@ -52,5 +52,5 @@ class DilatedCNN(Backbone):
     def __call__(self, images: Array, *, train: bool) -> Array:
         x = self.stem(images, train=train)
         for layer in (self.layer1, self.layer2, self.layer3):
-            x = max_pool(layer(x, train=train), 2, 2)
+            x = HALVE(layer(x, train=train))
         return x

@@ -1,6 +1,6 @@
 """Layers that the backbones share, with PyTorch's padding and BatchNorm conventions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 import jax
@@ -112,8 +112,7 @@ class Chain(nnx.Module):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         for name in self.order:
-            step = getattr(self, name)
-            x = step(x, train=train) if isinstance(step, nnx.Module) else step(x)
+            x = _take(getattr(self, name), x, train)
         return x
 
 
@@ -122,6 +121,33 @@ class Residual(Chain):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         return x + super().__call__(x, train=train)
+
+
+class Branches(nnx.Module):
+    """Paths of named steps from one input, with their outputs side by side.
+
+    Paths may begin with the same steps, which then run once.
+    """
+
+    def __init__(self, *paths: Mapping[str, Step]):
+        self.paths = tuple(tuple(path) for path in paths)
+        for path in paths:
+            for name, step in path.items():
+                setattr(self, name, step)
+
+    def __call__(self, x: Array, *, train: bool) -> Array:
+        outputs: dict[str, Array] = {}
+        for path in self.paths:
+            y = x
+            for name in path:
+                if name not in outputs:
+                    outputs[name] = _take(getattr(self, name), y, train)
+                y = outputs[name]
+        return jnp.concatenate([outputs[path[-1]] for path in self.paths], 3)
+
+
+def _take(step: Callable[..., Array], x: Array, train: bool) -> Array:
+    return step(x, train=train) if isinstance(step, nnx.Module) else step(x)
 
 
 def relu(x: Array) -> Array:

@@ -35,7 +35,8 @@ class MobileNetV2(Backbone):
     pretrained = Pretrained("timm/mobilenetv2_100.ra_in1k", "Apache-2.0", IMAGENET)
 
     def __init__(self, rngs: nnx.Rngs):
-        self.conv_stem, self.bn1 = Stem(32, 3, 2, rngs=rngs), BatchNorm(32)
+        self.conv_stem = Stem(32, 3, 2, normalization=self.pretrained.normalization, rngs=rngs)
+        self.bn1 = BatchNorm(32)
         separable = Chain(
             conv_dw=Conv(32, 32, 3, groups=32, rngs=rngs),
             bn1=BatchNorm(32),
@@ -55,3 +56,24 @@ class MobileNetV2(Backbone):
     def __call__(self, images: Array, *, train: bool) -> Array:
         x = self.blocks(relu6(self.bn1(self.conv_stem(images), train=train)), train=train)
         return relu6(self.bn2(self.conv_head(x), train=train))
+
+    @staticmethod
+    def own_name(name: str) -> str:
+        return TORCHVISION_NAMES.get(name, name)
+
+
+def _torchvision_names() -> dict[str, str]:
+    """torchvision numbers the blocks through, and the layers within each."""
+    names = {"0.0": "conv_stem", "0.1": "bn1", "18.0": "conv_head", "18.1": "bn2"}
+    separable = {"0.0": "conv_dw", "0.1": "bn1", "1": "conv_pw", "2": "bn2"}
+    inverted = {"0.0": "conv_pw", "0.1": "bn1", "1.0": "conv_dw", "1.1": "bn2"}
+    inverted |= {"2": "conv_pwl", "3": "bn3"}
+    counts = [1, *(count for _, count, _ in STAGES)]
+    blocks = [(stage, block) for stage, count in enumerate(counts) for block in range(count)]
+    for number, (stage, block) in enumerate(blocks, 1):
+        for theirs, ours in (inverted if stage else separable).items():
+            names[f"{number}.conv.{theirs}"] = f"blocks.{stage}.{block}.{ours}"
+    return {f"features.{theirs}": ours for theirs, ours in names.items()}
+
+
+TORCHVISION_NAMES = _torchvision_names()

@@ -19,7 +19,7 @@ Pooling = Literal["average", "flatten"]
 @dataclasses.dataclass(frozen=True)
 class NetworkConfig:
     backbone: str = setting("resnet18", "The network that reads the images")
-    weights: str = setting("imagenet", "imagenet, random, or a .safetensors file in timm's naming")
+    weights: str = setting("imagenet", "imagenet, random, hf:OWNER/NAME, or a .safetensors file")
     frozen: bool = setting(False, "Train the head alone")
     image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
     width: int | None = setting(None, "Last width of multisite_vgg or plain_cnn", 1, 4096)
@@ -53,7 +53,13 @@ class Encoder(nnx.Module):
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
         """Encode grey images `[n, height, width]` with values from 0 to 255."""
-        maps = self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
+        return self.pool(self.maps(images, train=train))
+
+    def maps(self, images: Array, *, train: bool = False) -> Array:
+        """The backbone's last feature maps, `[n, rows, columns, width]`."""
+        return self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
+
+    def pool(self, maps: Array) -> Array:
         return maps.mean((1, 2)) if self.pooling == "average" else maps.reshape(len(maps), -1)
 
 

@@ -8,7 +8,7 @@ from jax import Array
 
 from pneumojax.backbones.base import Backbone
 from pneumojax.backbones.layers import Conv
-from pneumojax.backbones.pooling import max_pool
+from pneumojax.backbones.pooling import HALVE
 
 
 class Plain(Backbone):
@@ -26,7 +26,7 @@ class Plain(Backbone):
         for depth, conv in enumerate(self.convs, 1):
             x = conv(x)
             halve = depth in self.block_ends and min(x.shape[1:3]) > 1
-            x = jax.nn.relu(max_pool(x, 2, 2) if halve else x)
+            x = jax.nn.relu(HALVE(x) if halve else x)
         return x
 
 

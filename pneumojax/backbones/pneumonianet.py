@@ -7,7 +7,7 @@ from jax import Array
 
 from pneumojax.backbones.base import Backbone
 from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, relu
-from pneumojax.backbones.pooling import max_pool
+from pneumojax.backbones.pooling import HALVE
 
 GLOROT = nnx.initializers.glorot_uniform()
 
@@ -45,5 +45,5 @@ class PneumoniaNet(Backbone):
     def __call__(self, images: Array, *, train: bool) -> Array:
         x = images
         for part in (self.stem, self.block1, self.block2):
-            x = max_pool(part(x, train=train), 2, 2)
-        return max_pool(self.last(self.block3(x, train=train), train=train), 2, 2)
+            x = HALVE(part(x, train=train))
+        return HALVE(self.last(self.block3(x, train=train), train=train))

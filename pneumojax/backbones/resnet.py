@@ -1,48 +1,69 @@
-"""ResNet-18 (He et al., 2016)."""
+"""Residual networks (He et al., 2016), with a bottleneck's stride in its 3×3 convolution."""
 
-import jax
+from typing import ClassVar
+
 from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
-from pneumojax.backbones.layers import BatchNorm, Conv, Stem
-from pneumojax.backbones.pooling import max_pool
+from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu
+from pneumojax.backbones.pooling import OVERLAPPING_HALVE
 
 
-class BasicBlock(nnx.Module):
-    def __init__(self, inputs: int, outputs: int, stride: int, rngs: nnx.Rngs):
-        self.conv1, self.bn1 = Conv(inputs, outputs, 3, stride, rngs=rngs), BatchNorm(outputs)
-        self.conv2, self.bn2 = Conv(outputs, outputs, 3, rngs=rngs), BatchNorm(outputs)
-        shortcut = (
-            [Conv(inputs, outputs, 1, 2, rngs=rngs), BatchNorm(outputs)] if stride > 1 else []
+class Block(Chain):
+    """Two 3×3 convolutions or a bottleneck, and a skip."""
+
+    def __init__(self, inputs: int, outputs: int, stride: int, bottleneck: bool, rngs: nnx.Rngs):
+        narrow = outputs // 4
+        convolutions = (
+            [(inputs, narrow, 1, 1), (narrow, narrow, 3, stride), (narrow, outputs, 1, 1)]
+            if bottleneck
+            else [(inputs, outputs, 3, stride), (outputs, outputs, 3, 1)]
         )
-        self.downsample = nnx.List(shortcut)
+        steps: dict[str, Step] = {}
+        for number, shape in enumerate(convolutions, 1):
+            steps[f"conv{number}"] = Conv(*shape, rngs=rngs)
+            steps[f"bn{number}"] = BatchNorm(shape[1])
+            steps[f"act{number}"] = relu if number < len(convolutions) else None
+        super().__init__(**steps)
+        self.downsample = (
+            Chain(Conv(inputs, outputs, 1, stride, rngs=rngs), BatchNorm(outputs))
+            if inputs != outputs
+            else None
+        )
 
     def __call__(self, x: Array, *, train: bool) -> Array:
-        y = jax.nn.relu(self.bn1(self.conv1(x), train=train))
-        y = self.bn2(self.conv2(y), train=train)
-        if self.downsample:
-            conv, norm = self.downsample
-            x = norm(conv(x), train=train)
-        return jax.nn.relu(x + y)
+        skip = x if self.downsample is None else self.downsample(x, train=train)
+        return relu(skip + super().__call__(x, train=train))
 
 
-class ResNet18(Backbone):
-    width = 512
+class ResNet(Chain, Backbone):
     smallest_image = 16
-    pretrained = Pretrained("timm/resnet18.tv_in1k", "BSD-3-Clause", IMAGENET)
+    pretrained: ClassVar[Pretrained]
+    depths: ClassVar[tuple[int, int, int, int]]
+    bottleneck = True
 
     def __init__(self, rngs: nnx.Rngs):
-        def layer(inputs: int, outputs: int) -> nnx.List:
-            first = BasicBlock(inputs, outputs, outputs // inputs, rngs)
-            return nnx.List([first, BasicBlock(outputs, outputs, 1, rngs)])
+        stem = Stem(64, 7, 2, normalization=self.pretrained.normalization, rngs=rngs)
+        layers, inputs = {}, 64
+        for number, depth in enumerate(self.depths, 1):
+            outputs = self.width >> (4 - number)
+            first = Block(inputs, outputs, min(number, 2), self.bottleneck, rngs)
+            rest = [Block(outputs, outputs, 1, self.bottleneck, rngs) for _ in range(depth - 1)]
+            layers[f"layer{number}"], inputs = Chain(first, *rest), outputs
+        super().__init__(conv1=stem, bn1=BatchNorm(64), pool=OVERLAPPING_HALVE, act=relu, **layers)
 
-        self.conv1, self.bn1 = Stem(64, 7, 2, rngs=rngs), BatchNorm(64)
-        self.layer1, self.layer2 = layer(64, 64), layer(64, 128)
-        self.layer3, self.layer4 = layer(128, 256), layer(256, 512)
 
-    def __call__(self, images: Array, *, train: bool) -> Array:
-        x = jax.nn.relu(max_pool(self.bn1(self.conv1(images), train=train), 3, 2, 1))
-        for block in (*self.layer1, *self.layer2, *self.layer3, *self.layer4):
-            x = block(x, train=train)
-        return x
+class ResNet18(ResNet):
+    width, depths, bottleneck = 512, (2, 2, 2, 2), False
+    pretrained = Pretrained("timm/resnet18.tv_in1k", "BSD-3-Clause", IMAGENET)
+
+
+class ResNet50(ResNet):
+    width, depths = 2048, (3, 4, 6, 3)
+    pretrained = Pretrained("timm/resnet50.a1_in1k", "Apache-2.0", IMAGENET)
+
+
+class ResNet101(ResNet):
+    width, depths = 2048, (3, 4, 23, 3)
+    pretrained = Pretrained("timm/resnet101.tv_in1k", "BSD-3-Clause", IMAGENET)

@@ -9,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
+from pneumojax.backbones import sources
 from pneumojax.backbones.network import Encoder, NetworkConfig
 from pneumojax.backbones.registry import backbone_class
 from pneumojax.core.errors import InputError, listing
@@ -16,6 +17,7 @@ from pneumojax.core.errors import InputError, listing
 Module = TypeVar("Module", bound=nnx.Module)
 Arrays = dict[str, np.ndarray]
 
+HUB_PREFIX = "hf:"
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
 
@@ -51,31 +53,33 @@ def weights_file(config: NetworkConfig) -> Path | None:
     """Where the starting weights are, after a download if need be. Random weights have no file."""
     if config.weights == "random":
         return None
+    pretrained = backbone_class(config.backbone).pretrained
+    if config.weights.startswith(HUB_PREFIX):
+        repository = config.weights.removeprefix(HUB_PREFIX)
+        if pretrained:
+            sources.check_normalization(repository, pretrained.normalization)
+        return sources.download(repository)
     if config.weights != "imagenet":
         if not (path := Path(config.weights).expanduser()).is_file():
             raise InputError(
-                f"network.weights is {config.weights!r}: give imagenet, random or a file."
+                f"network.weights is {config.weights!r}: give imagenet, random, "
+                f"{HUB_PREFIX}OWNER/NAME or a file."
             )
         return path
-    pretrained = backbone_class(config.backbone).pretrained
     if pretrained is None:
         raise InputError(
             f"{config.backbone} has no ImageNet weights. Choose another backbone, or set the "
             "weights to random or to a .safetensors file."
         )
-    import huggingface_hub  # Slow to import, and a stored model never needs it.
-
-    where = (pretrained.repository, "model.safetensors")
-    if isinstance(cached := huggingface_hub.try_to_load_from_cache(*where), str):
-        return Path(cached)
-    try:
-        return Path(huggingface_hub.hf_hub_download(*where))
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+    if pretrained.torchvision_model is None:
+        return sources.download(pretrained.repository)
+    if not (path := sources.converted_file(config.backbone)).is_file():
         raise InputError(
-            f"Could not download {pretrained.repository} from Hugging Face "
-            f"({type(error).__name__}). Copy its model.safetensors here and add "
-            "--set network.weights=THAT_FILE."
-        ) from error
+            f"The ImageNet weights of {config.backbone} are not on Hugging Face. Convert "
+            f"torchvision's once with `python scripts/convert_weights.py {config.backbone}`, "
+            "or add --set network.weights=random."
+        )
+    return path
 
 
 def import_encoder(config: NetworkConfig, path: Path) -> Encoder:
@@ -84,11 +88,11 @@ def import_encoder(config: NetworkConfig, path: Path) -> Encoder:
         stored = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} is not a readable .safetensors file: {error}") from error
-    arrays = {}
+    arrays, own_name = {}, backbone_class(config.backbone).own_name
     for name, array in stored.items():
         module, _, leaf = name.rpartition(".")
         for ours in [ours for ours, theirs in TORCH_NAMES.items() if theirs == leaf] or [leaf]:
-            arrays[f"backbone.{module}.{ours}"] = (
+            arrays[f"backbone.{own_name(module)}.{ours}"] = (
                 array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
             )
     return from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays)

@@ -1,0 +1,81 @@
+"""The inner feature maps of any backbone, each named by the attribute path of its module."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax import Array
+
+from pneumojax.backbones.network import Encoder
+from pneumojax.core.errors import InputError, listing
+
+Visit = Callable[[str, Array], Array]
+
+
+def visit_maps(encoder: Encoder, images: Array, visit: Visit) -> Array:
+    """The last maps, with each module's maps `y` replaced on the way by `visit(name, y)`.
+
+    A module that is called more than once is visited the first time.
+    """
+    encoder, seen = nnx.clone(encoder), set()
+
+    def watch(name: str, module: Any) -> None:
+        call = type(module).__call__
+
+        def __call__(self: nnx.Module, *args: Any, **kwargs: Any) -> Any:
+            y = call(self, *args, **kwargs)
+            if name in seen or getattr(y, "ndim", 0) != 4:
+                return y
+            seen.add(name)
+            return visit(name, y)
+
+        # Python looks `__call__` up on the class. Only this copy's modules get the new one.
+        watched = type(type(module).__name__, (type(module),), {"__call__": __call__})
+        object.__setattr__(module, "__class__", watched)
+
+    for path, module in list(nnx.iter_modules(encoder.backbone)):
+        if path and callable(module):
+            watch(".".join(map(str, path)), module)
+    return encoder.maps(images)
+
+
+def map_shapes(encoder: Encoder, image_size: int) -> dict[str, tuple[int, ...]]:
+    """The rows, columns and channels of every inner map, in the order of computation."""
+    shapes = {}
+
+    def note(name: str, maps: Array) -> Array:
+        shapes[name] = maps.shape[1:]
+        return maps
+
+    image = jax.ShapeDtypeStruct((1, image_size, image_size), jnp.uint8)
+    jax.eval_shape(lambda encoder, x: visit_maps(encoder, x, note), encoder, image)
+    return shapes
+
+
+def stage_names(encoder: Encoder, image_size: int) -> list[str]:
+    """The last inner map of each resolution, from fine to coarse."""
+    shapes = map_shapes(encoder, image_size)
+    return list({shape[:2]: name for name, shape in shapes.items()}.values())
+
+
+def unknown_map(name: str, encoder: Encoder, image_size: int) -> InputError:
+    stages = listing(stage_names(encoder, image_size))
+    return InputError(f"The backbone has no feature maps named {name!r}. Its stages are:{stages}")
+
+
+def feature_maps(encoder: Encoder, images: Array, names: Sequence[str]) -> dict[str, Array]:
+    """The named maps, each `[n, rows, columns, channels]`, of grey images from 0 to 255."""
+    found = _feature_maps(encoder, images, tuple(names))
+    return {name: found[name] for name in names}
+
+
+@jax.jit(static_argnums=2)
+def _feature_maps(encoder: Encoder, images: Array, names: tuple[str, ...]) -> dict[str, Array]:
+    found: dict[str, Array] = {}
+    visit_maps(encoder, images, found.setdefault)
+    for name in names:
+        if name not in found:
+            raise unknown_map(name, encoder, images.shape[1])
+    return {name: found[name] for name in names}
