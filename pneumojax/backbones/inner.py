@@ -60,22 +60,22 @@ def stage_names(encoder: Encoder, image_size: int) -> list[str]:
     return list({shape[:2]: name for name, shape in shapes.items()}.values())
 
 
-def unknown_map(name: str, encoder: Encoder, image_size: int) -> InputError:
-    stages = listing(stage_names(encoder, image_size))
-    return InputError(f"The backbone has no feature maps named {name!r}. Its stages are:{stages}")
-
-
-def feature_maps(encoder: Encoder, images: Array, names: Sequence[str]) -> dict[str, Array]:
-    """The named maps, each `[n, rows, columns, channels]`, of grey images from 0 to 255."""
-    found = _feature_maps(encoder, images, tuple(names))
-    return {name: found[name] for name in names}
-
-
-@jax.jit(static_argnums=2)
-def _feature_maps(encoder: Encoder, images: Array, names: tuple[str, ...]) -> dict[str, Array]:
+def select(encoder: Encoder, images: Array, names: tuple[str, ...]) -> list[Array]:
+    """The maps of `feature_maps` as a list, and not jitted."""
     found: dict[str, Array] = {}
     visit_maps(encoder, images, found.setdefault)
     for name in names:
         if name not in found:
-            raise unknown_map(name, encoder, images.shape[1])
-    return {name: found[name] for name in names}
+            stages = listing(stage_names(encoder, images.shape[1]))
+            raise InputError(
+                f"The backbone has no feature maps named {name!r}. Its stages are:{stages}"
+            )
+    return [found[name] for name in names]
+
+
+_select = jax.jit(select, static_argnums=2)
+
+
+def feature_maps(encoder: Encoder, images: Array, names: Sequence[str]) -> dict[str, Array]:
+    """The named maps, each `[n, rows, columns, channels]`, of grey images from 0 to 255."""
+    return dict(zip(names, _select(encoder, images, tuple(names)), strict=True))
