@@ -1,6 +1,23 @@
 """Fitted steps from features to class probabilities."""
 
 from pneumojax.classifiers.base import Classifier
-from pneumojax.classifiers.gnet import GNet
+from pneumojax.classifiers.estimators import SVM, Boosting, Estimator, Forest, Softmax, Tree
+from pneumojax.classifiers.gcn import GCNConfig, GraphClassifier
+from pneumojax.classifiers.gnet import MLP, GNet
+from pneumojax.classifiers.simple import KNN, SitePrior
 
-__all__ = ["Classifier", "GNet"]
+__all__ = [
+    "KNN",
+    "MLP",
+    "SVM",
+    "Boosting",
+    "Classifier",
+    "Estimator",
+    "Forest",
+    "GCNConfig",
+    "GNet",
+    "GraphClassifier",
+    "SitePrior",
+    "Softmax",
+    "Tree",
+]

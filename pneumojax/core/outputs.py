@@ -23,11 +23,13 @@ class OutputFolder:
     Attributes:
         names: What the command writes. The first is written last, and marks finished output.
         inside: Glob patterns of its files inside those of `names` that are folders.
+        optional: Those of `names` that finished output can lack, as an earlier version's does.
     """
 
     path: Path
     names: tuple[str, ...]
     inside: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
     def check(self, overwrite: bool) -> None:
         """Refuse now what `write` could not do, or should not."""
@@ -36,7 +38,7 @@ class OutputFolder:
             raise InputError(f"{nearest} is a file. Give --out a folder.")
         tempfile.TemporaryFile(dir=nearest).close()
         present = [name for name in self.names if (self.path / name).exists()]
-        if present == list(self.names):
+        if {*present, *self.optional} == set(self.names):
             if not overwrite:
                 raise InputError(
                     f"{self.path} holds finished results. Choose another --out, or add --overwrite."

@@ -70,11 +70,18 @@ def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> An
         return choices[text.lower()]
     if kind is str:
         return text
-    low, high = field.metadata["low"], field.metadata["high"]
+    low, high = field.metadata.get("low", -math.inf), field.metadata.get("high", math.inf)
     try:
         if low <= (number := kind(text)) <= high and math.isfinite(number):
             return number
     except ValueError:
         pass
-    limits = f"from {low} to {high}" if high < math.inf else f"of at least {low}"
-    raise InputError(f"{key} must be a {'whole ' * (kind is int)}number {limits}; got {text!r}.")
+    limits = f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    raise InputError(f"{key} must be a {'whole ' * (kind is int)}number{limits}; got {text!r}.")
+
+
+def as_text(value: object) -> str:
+    """A value as it is typed on the command line."""
+    if isinstance(value, tuple):
+        return ",".join(map(str, value))
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)

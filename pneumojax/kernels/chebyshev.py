@@ -1,6 +1,7 @@
 """Chebyshev polynomials of a graph Laplacian, applied to node features."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +30,15 @@ def chebyshev_basis(laplacian: ArrayLike, x: ArrayLike, order: int) -> Array:
     if order < 0:
         raise ValueError(f"order must be 0 or more, got {order}.")
     # A product with a ragged last vector is slower than one with a few zero columns.
-    terms = [jnp.pad(features, ((0, 0), (0, -width % 8 if width > 8 else 0)))]
-    for degree in range(1, order + 1):
-        product = geometry.matmul(matrix, terms[-1])
-        terms.append(product if degree == 1 else 2 * product - terms[-2])
+    padded = jnp.pad(features, ((0, 0), (0, -width % 8 if width > 8 else 0)))
+    terms = recurrence(lambda term, _: geometry.matmul(matrix, term), padded, order)
     return jnp.stack([term[:, :width] for term in terms])
+
+
+def recurrence(times: Callable[[Array, int], Array], x: Array, order: int) -> list[Array]:
+    """The terms for a Laplacian in any form. `times` takes a term and its degree."""
+    terms = [x]
+    for degree in range(order):
+        product = times(terms[-1], degree)
+        terms.append(2 * product - terms[-2] if degree else product)
+    return terms

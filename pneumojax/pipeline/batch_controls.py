@@ -1,19 +1,20 @@
 """The paper's batches in two orders, to show what sorting them by class does.
 
 This is the only code that lets a held-out label near a model. Its output goes to the controls of
-the report and nowhere else.
+a report and nowhere else.
 """
 
-import jax
+from collections.abc import Iterator, Mapping, Sequence
+
 import numpy as np
 from jax import Array
 
-from pneumojax import kernels
-from pneumojax.classifiers import Classifier
-from pneumojax.data.dataset import Features, seeded_hashes
+from pneumojax.pipeline.chain import Chain
+from pneumojax.pipeline.sweep import Outcome, Parts, sweep
+from pneumojax.transforms import Reconstruction
 
 SMALL_SET = 1000
-CONTROLS = {"shuffled_batches": False, "sorted_batches": True}
+SORTED = "sorted_batches"
 
 
 def paper_batches(training_rows: int) -> tuple[int, int]:
@@ -21,28 +22,20 @@ def paper_batches(training_rows: int) -> tuple[int, int]:
     return (128, 96) if training_rows >= SMALL_SET else (32, 28)
 
 
+def sorted_by_class(
+    chains: Sequence[Chain], parts: Parts, labels: Mapping[str, np.ndarray], key: Array
+) -> Iterator[Outcome]:
+    """`sweep`, with the batches of every split ordered by its `labels`."""
+    return sweep(chains, parts, labels["train"], key, batch_order=labels)
+
+
 def batch_controls(
-    classifier: Classifier, parts: dict[str, tuple[Features, np.ndarray]], key: Array
+    own: Chain, parts: Parts, labels: Mapping[str, np.ndarray], key: Array
 ) -> dict[str, dict[str, np.ndarray]]:
-    """Probabilities of each control on each of `parts` but `train`, which it is fitted on."""
-    size, k = paper_batches(len(parts["train"][0]))
-    seed = int(jax.random.key_data(key)[-1])
-    hashes = {
-        split: seeded_hashes(features.digests, seed) for split, (features, _) in parts.items()
-    }
-
-    def reconstruct(split: str, by_class: bool) -> Features:
-        features, labels = parts[split]
-        order = np.lexsort((hashes[split], labels * by_class))
-        vectors = kernels.reconstruct_features(features.vectors[order], k, batch_size=size)
-        return features.with_vectors(np.asarray(vectors)[np.argsort(order)])
-
-    results = {}
-    for name, by_class in CONTROLS.items():
-        state = classifier.fit(reconstruct("train", by_class), parts["train"][1], key)
-        results[name] = {
-            split: classifier.predict(state, reconstruct(split, by_class))
-            for split in parts
-            if split != "train"
-        }
-    return results
+    """The output on each held-out split when the paper's graph takes the place of the run's."""
+    size, k = paper_batches(len(parts["train"]))
+    graph = Reconstruction(k=k, batch_size=size, scope="batch")
+    chain = [Chain(own.transforms | {"graph": graph}, own.classifier)]
+    ((_, shuffled),) = sweep(chain, parts, labels["train"], key)
+    ((_, leaking),) = sorted_by_class(chain, parts, labels, key)
+    return {"shuffled_batches": shuffled, SORTED: leaking}

@@ -9,10 +9,9 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, classes, sources
-from pneumojax.data.splits import link_groups
 from pneumojax.pipeline import results, storage
-from pneumojax.pipeline.chain import chains
-from pneumojax.pipeline.model import Model, identities
+from pneumojax.pipeline.chain import RESULT
+from pneumojax.pipeline.model import NEW_SITE, Model
 
 FILES = ("evaluation.json", *results.FILES)
 
@@ -26,16 +25,20 @@ def evaluate(
     other_patients: bool = False,
     overwrite: bool = False,
 ) -> results.Results:
-    target = OutputFolder(out, FILES, report.FIGURE_FILES)
+    target = OutputFolder(out, FILES, report.FIGURE_FILES, results.LATER_FILES)
     target.check(overwrite)
     model = storage.load_model(run)
     dataset = sources.read(source, model.experiment.network.image_size)
     classes.require_labels(dataset)
     labels = classes.encode(dataset.labels, model.classes)
     rows, notes = _unseen(model, dataset, other_patients)
+    if new := model.new_sites(dataset)[rows].sum():
+        notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
     for note in notes:
         log.info(note)
-    probabilities = model.probabilities(dataset.take(rows), chains(model.experiment))
+    stored = dict.fromkeys([RESULT, *model.folds[0].states])
+    names = [name for name in (RESULT, *report.CONTROLS) if name in stored]
+    probabilities = model.probabilities(dataset.take(rows), names)
     trained, _ = storage.read_config(run / "config.json")
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
@@ -58,10 +61,8 @@ def evaluate(
 
 def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
     """The rows that share no image and no patient with what the model was fitted on."""
-    known = {kind: np.isin(found, model.seen[kind]) for kind, found in identities(dataset).items()}
-    groups = link_groups(dataset)
-    by_image = np.isin(groups, groups[known["images"]])
-    by_name = np.isin(groups, groups[known["patients"]]) & ~by_image & (not other_patients)
+    by_image, by_name = model.has_seen(dataset)
+    by_name &= not other_patients
     notes = []
     if by_image.any():
         notes.append(

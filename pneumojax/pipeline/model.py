@@ -8,18 +8,23 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.backbones import Network
+from pneumojax.classifiers.simple import site_numbers
 from pneumojax.core.errors import InputError
-from pneumojax.data import Dataset, sources
+from pneumojax.core.progress import log
+from pneumojax.data import Dataset, Features, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.dataset import seeded_hashes
+from pneumojax.data.splits import link_groups
 from pneumojax.pipeline.chain import RESULT, ChainState, chains
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.pipeline.network_stages import to_features
+
+NEW_SITE = "unknown site, so joined to the training rows of all sites"
 
 
 @dataclasses.dataclass(frozen=True)
 class FoldModel:
-    """A run on feature vectors has no network."""
+    """A run on given vectors, or on texture features alone, has no network."""
 
     network: Network | None
     states: dict[str, ChainState]
@@ -50,18 +55,29 @@ class Model:
             inputs: Paths of images, folders or a manifest; an .npz file; or an array of images.
                 A model trained on feature vectors takes vectors.
             fold: Use this fold's model, counted from 0, and not the mean of all of them.
-            site: Where the inputs come from. CGNet's steps do not use it.
+            site: Where the inputs come from, in place of any that a manifest gives. If the
+                multi-site GCN does not know a row's site, a last column `note` says so.
         """
+        dataset = self.read(inputs, site)
+        probabilities = self.probabilities(dataset, [RESULT], fold)[RESULT]
+        table = prediction_table(dataset.ids, probabilities, self.classes)
+        if (new := self.new_sites(dataset, fold)).any():
+            log.warning("%d of %d rows: %s. --site names one.", new.sum(), len(new), NEW_SITE)
+            table["note"] = np.where(new, NEW_SITE, "")
+        return table
+
+    def read(self, inputs: sources.Unlabelled, site: str | None = None) -> Dataset:
         dataset = sources.read_unlabelled(inputs, self.experiment.network.image_size)
         if site is not None:
             dataset = dataclasses.replace(dataset, sites=np.full(len(dataset), tidy(site)))
-        probabilities = self.probabilities(dataset, [RESULT], fold)[RESULT]
-        return prediction_table(dataset.ids, probabilities, self.classes)
+        return dataset
 
-    def probabilities(
-        self, dataset: Dataset, names: Iterable[str], fold: int | None = None
-    ) -> dict[str, np.ndarray]:
-        """The output of each named chain, averaged over the folds or from one of them."""
+    def chosen(self, fold: int | None) -> tuple[FoldModel, ...]:
+        if fold is not None and not 0 <= fold < len(self.folds):
+            raise InputError(f"--fold must be from 0 to {len(self.folds) - 1}; got {fold}.")
+        return self.folds if fold is None else (self.folds[fold],)
+
+    def features(self, dataset: Dataset, model: FoldModel) -> Features:
         width = None if dataset.inputs.are_images else dataset.inputs.pool.shape[1]
         if width != self.feature_width:
             wanted, given = (
@@ -69,37 +85,79 @@ class Model:
                 for w in (self.feature_width, width)
             )
             raise InputError(f"This model takes {wanted}, and was given {given}.")
-        if fold is not None and not 0 <= fold < len(self.folds):
-            raise InputError(f"--fold must be from 0 to {len(self.folds) - 1}; got {fold}.")
+        return to_features(self.experiment, dataset, model.network, cached=False)
+
+    def probabilities(
+        self, dataset: Dataset, names: Iterable[str], fold: int | None = None
+    ) -> dict[str, np.ndarray]:
+        """The output of each named chain, averaged over the folds or from one of them."""
         steps = chains(self.experiment)
         outputs: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        for model in self.folds if fold is None else [self.folds[fold]]:
-            features = to_features(dataset, model.network, self.experiment.network, cached=False)
+        for model in self.chosen(fold):
+            features = self.features(dataset, model)
             for name, parts in outputs.items():
-                parts.append(steps[name].predict(model.states[name], features))
+                parts.append(steps[name].predict(model.states.get(name, {}), features))
         return {name: np.mean(parts, 0) for name, parts in outputs.items()}
+
+    def new_sites(self, dataset: Dataset, fold: int | None = None) -> np.ndarray:
+        """The rows whose site the multi-site GCN has no training rows of, in any chosen fold."""
+        if self.experiment.classifier != "site_gcn":
+            return np.zeros(len(dataset), bool)
+        known = [model.states[RESULT]["classifier"]["known_sites"] for model in self.chosen(fold)]
+        return site_numbers(np.unique(np.concatenate(known)), dataset.sites) < 0
+
+    def has_seen(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
+        """The rows linked to an image that it was fitted on, and those linked by a patient id."""
+        groups = link_groups(dataset)
+        image, patient = (
+            np.isin(groups, groups[np.isin(found, self.seen[kind])])
+            for kind, found in identities(dataset).items()
+        )
+        return image, patient & ~image
 
     def describe(self) -> dict[str, str]:
         """The method in words."""
-        network, graph = self.experiment.network, self.experiment.graph
+        experiment = self.experiment
+        steps = [name for name in experiment.transforms if name != "graph"]
+        return {
+            "Network": self._network_words(),
+            **({"Transforms": ", ".join(steps)} if steps else {}),
+            "Graph": _graph_words(experiment),
+            "Classifier": experiment.classifier,
+        }
+
+    def _network_words(self) -> str:
+        network, weight = self.experiment.network, self.experiment.supervision.weight
+        if self.feature_width:
+            return f"none: {self.feature_width} given features"
+        if self.experiment.texture == "alone":
+            return f"none: Haralick features at {network.image_size} px"
         start = {"imagenet": "ImageNet weights", "random": "random weights"}.get(
             network.weights, f"the weights in {Path(network.weights).name}"
         )
         how = "frozen at" if network.frozen else "trained from"
+        return (
+            f"{network.backbone} at {network.image_size} px, {how} {start}"
+            + f", then with feature supervision of weight {weight}" * (weight is not None)
+            + ", with Haralick features" * (self.experiment.texture == "joined")
+        )
+
+
+def _graph_words(experiment: Experiment) -> str:
+    graph, words = experiment.graph, []
+    if "graph" in experiment.transforms:
         scope = {
             "bank": "among the training rows",
             "cohort": "among the rows evaluated together",
             "batch": f"within shuffled batches of {graph.batch_size}",
         }[graph.scope]
-        return {
-            "Network": f"none: {self.feature_width} given features"
-            if self.feature_width
-            else f"{network.backbone} at {network.image_size} px, {how} {start}",
-            "Graph": f"{graph.neighbors} nearest neighbours {scope} (scope {graph.scope})"
-            if "graph" in self.experiment.transforms
-            else "none",
-            "Classifier": self.experiment.classifier,
-        }
+        words.append(f"{graph.neighbors} nearest neighbours {scope}")
+    if experiment.classifier in GCNS:
+        k = chains(experiment)[RESULT].classifier.k  # type: ignore[attr-defined]
+        edges = f"each row's {k} strongest edges" if k else "all edges"
+        where = "within each site" if experiment.classifier == "site_gcn" else "across sites"
+        words.append(f"Chebyshev filters of order {graph.order} on {edges} {where}")
+    return f"{', then '.join(words)} (scope {graph.scope})" if words else "none"
 
 
 def identities(dataset: Dataset) -> dict[str, np.ndarray]:

@@ -17,15 +17,17 @@ from pneumojax.backbones import Head, Network, NetworkConfig, weights
 from pneumojax.backbones.network import Encoder
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
+from pneumojax.core.plugins import code_of
 from pneumojax.data.dataset import Dataset, Features, Rows
 from pneumojax.data.splits import Fold
+from pneumojax.data.texture import haralick
 from pneumojax.pipeline.experiment import Experiment
 
 
-def _environment(*sources: str) -> tuple[object, ...]:
+def environment(*sources: str) -> tuple[object, ...]:
     """What a stage's numbers depend on, beside its settings and its input."""
     versions = [importlib.metadata.version(name) for name in ("jax", "flax", "optax", "pillow")]
-    code = cache.code("backbones/*.py", "data/images.py", "pipeline/network_stages.py", *sources)
+    code = cache.code("backbones/**/*.py", "data/images.py", "pipeline/network_stages.py", *sources)
     return versions, jax.devices()[0].device_kind, jax.device_count(), code
 
 
@@ -39,13 +41,19 @@ def _random_head(config: NetworkConfig, classes: int, key: Array) -> Head:
     return Network(config, classes, nnx.Rngs(key)).head
 
 
-def starting_network(config: NetworkConfig, classes: int, key: Array) -> Network:
-    """A random head on the backbone's starting weights."""
-    if (path := weights.weights_file(config)) is None:
+def starting_network(
+    config: NetworkConfig, classes: int, key: Array, donor: Network | None = None
+) -> Network:
+    """A random head on the backbone's starting weights, which may be another network's."""
+    if donor is not None:
+        arrays = weights.to_arrays(donor.encoder)
+        encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays)
+    elif path := weights.weights_file(config):
+        encoder = weights.import_encoder(config, path)
+    else:
         return _random_network(config, classes, key)
     network = nnx.eval_shape(lambda: Network(config, classes, nnx.Rngs(0)))
-    network.encoder = weights.import_encoder(config, path)
-    network.head = _random_head(config, classes, key)
+    network.encoder, network.head = encoder, _random_head(config, classes, key)
     return network
 
 
@@ -61,11 +69,10 @@ def encode_cached(encoder: Encoder, dataset: Dataset) -> np.ndarray:
     distinct, first, back = np.unique(dataset.digests, return_index=True, return_inverse=True)
     key = cache.fingerprint(
         *weights.to_arrays(encoder).values(),
-        type(encoder.backbone).__name__,
-        encoder.pooling,
+        _identity(encoder),
         distinct,
         dataset.inputs.pool.shape[1:],
-        _environment("training/inference.py"),
+        environment("training/inference.py"),
     )
 
     def build(folder: Path) -> None:
@@ -74,70 +81,123 @@ def encode_cached(encoder: Encoder, dataset: Dataset) -> np.ndarray:
     return np.load(cache.stage("features", key, build) / "pooled.npy")[back]
 
 
+def _identity(encoder: Encoder) -> tuple[object, ...]:
+    """What an encoder computes, beside its weights: its plain attributes, and a plug-in's code."""
+    plain = [
+        (path, name, value)
+        for path, module in nnx.iter_modules(encoder)
+        for name, value in vars(module).items()
+        if isinstance(value, int | float | str | tuple) and not name.startswith("_")
+    ]
+    return plain, code_of(type(encoder.backbone))
+
+
+Stage = tuple[Network, training.History]
+
+
 def train_network(
-    experiment: Experiment, dataset: Dataset, labels: np.ndarray, fold: Fold, key: Array
-) -> tuple[Network, training.History]:
-    """The trained network of one fold, from the cache or from its last checkpoint if possible."""
-    config, classes = experiment.network, int(labels.max()) + 1
+    experiment: Experiment,
+    dataset: Dataset,
+    labels: np.ndarray,
+    fold: Fold,
+    key: Array,
+    donor: Network | None = None,
+) -> list[Stage]:
+    """One fold's network after plain training and then, if asked for, after supervision."""
+    dataset, config = experiment.enhance.apply(dataset), experiment.network
     start_key, train_key = jax.random.split(key)
-    network = starting_network(config, classes, start_key)
+    start = starting_network(config, int(labels.max()) + 1, start_key, donor)
+    first = _train(experiment, start, dataset, labels, fold, train_key)
+    if (weight := experiment.supervision.weight) is None:
+        return [first]
+    epochs = experiment.supervision.epochs or experiment.train.epochs
+    second = dataclasses.replace(
+        experiment, train=dataclasses.replace(experiment.train, epochs=epochs)
+    )
+    second_key = jax.random.fold_in(train_key, 2**31 - 1)
+    return [first, _train(second, first[0], dataset, labels, fold, second_key, weight)]
+
+
+def _train(
+    experiment: Experiment,
+    network: Network,
+    dataset: Dataset,
+    labels: np.ndarray,
+    fold: Fold,
+    key: Array,
+    supervision: float | None = None,
+) -> Stage:
+    """From the cache, or from the last checkpoint if possible."""
+    config = experiment.network
     # Without augmentation a frozen backbone gives the same vectors in every epoch.
     head_only = config.frozen and not experiment.augment.active
     part: nnx.Module = network.head if head_only else network
 
     def build(folder: Path) -> None:
-        inputs = (
-            Rows.all_of(encode_cached(network.encoder, dataset)) if head_only else dataset.inputs
-        )
+        inputs, objective = dataset.inputs, None
+        if head_only:
+            inputs = Rows.all_of(encode_cached(network.encoder, dataset))
+        if supervision is not None:
+            vectors = _layers(network, dataset, True)[config.features][fold.train]
+            objective = training.class_mean_objective(
+                vectors, labels[fold.train], config.features, supervision
+            )
         in_head = nnx.All(nnx.Param, nnx.PathContains("head"))
+        name = "the head" if config.frozen else config.backbone
         trained, history = training.fit(
             part,
             training.Examples(inputs.take(fold.train), labels[fold.train]),
             training.Examples(inputs.take(fold.validation), labels[fold.validation]),
             experiment.train,
-            train_key,
-            name="the head" if config.frozen else config.backbone,
+            key,
+            name=name + " with supervision" * (objective is not None),
             trainable=in_head if config.frozen and not head_only else nnx.Param,
             augmentation=experiment.augment,
+            objective=objective,
             folder=folder / "checkpoints",
         )
         weights.save(folder / "weights.safetensors", weights.to_arrays(trained))
         np.save(folder / "history.npy", np.stack(history))
+        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
     stage_key = cache.fingerprint(
         *weights.to_arrays(network).values(),
-        dataclasses.replace(config, weights="", features="hidden"),  # Neither changes training.
+        _identity(network.encoder),
+        dataclasses.replace(config, weights="", features="hidden"),
+        None if supervision is None else (supervision, config.features),
         experiment.augment,
         experiment.train,
         np.asarray(jax.random.key_data(key)),
         *(column[rows] for rows in fold[:2] for column in (dataset.digests, labels)),
-        _environment("training/*.py", "data/augmentation.py"),
+        environment("training/*.py", "data/augmentation.py"),
     )
     folder = cache.stage("networks", stage_key, build)
-    shutil.rmtree(folder / "checkpoints", ignore_errors=True)
-    part = weights.from_arrays(
-        lambda: part, safetensors.numpy.load_file(folder / "weights.safetensors")
-    )
-    if isinstance(part, Head):
-        network.head = part
-    return part if isinstance(part, Network) else network, training.History(
-        *np.load(folder / "history.npy")
-    )
+    stored = safetensors.numpy.load_file(folder / "weights.safetensors")
+    trained = weights.from_arrays(lambda: part, stored)
+    if not isinstance(trained, Network):
+        head, trained = trained, nnx.clone(network)
+        trained.head = head  # type: ignore[assignment]
+    return trained, training.History(*np.load(folder / "history.npy"))
 
 
-def _layers(head: Head, pooled: Array) -> object:
-    return head.layers(pooled)
+def _layers(network: Network, dataset: Dataset, cached: bool) -> dict[str, np.ndarray]:
+    encoder = network.encoder
+    pooled = encode_cached(encoder, dataset) if cached else encode(encoder, dataset.inputs)
+    return training.in_batches(network.head, Rows.all_of(pooled), Head.layers)
 
 
 def to_features(
-    dataset: Dataset, network: Network | None, config: NetworkConfig, *, cached: bool
+    experiment: Experiment, dataset: Dataset, network: Network | None, cached: bool
 ) -> Features:
-    """The configured layer's output for every row or, with no network, the rows' own vectors."""
-    if network is None:
-        vectors, scores = dataset.inputs[:], None
-    else:
-        encoder = network.encoder
-        pooled = encode_cached(encoder, dataset) if cached else encode(encoder, dataset.inputs)
-        layers = training.in_batches(network.head, Rows.all_of(pooled), _layers)
-        vectors, scores = layers[config.features], training.probabilities(layers["logits"])
-    return Features(vectors, scores, dataset.ids, dataset.digests, dataset.sites)
+    """The network's configured layer and any texture features, or the rows' own vectors."""
+    vectors, scores = [], None
+    if dataset.inputs.are_images:
+        enhanced = experiment.enhance.apply(dataset)
+        if network is not None:
+            layers = _layers(network, enhanced, cached)
+            vectors.append(layers[experiment.network.features])
+            scores = training.probabilities(layers["logits"])
+        if experiment.texture != "none":
+            vectors.append(haralick(enhanced.inputs))
+    joined = np.hstack(vectors) if vectors else dataset.inputs[:]
+    return Features(joined, scores, dataset.ids, dataset.digests, dataset.sites)

@@ -4,6 +4,7 @@ import dataclasses
 import importlib.metadata
 import os
 import platform
+import statistics
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +14,17 @@ import pandas as pd
 
 import pneumojax
 from pneumojax import metrics, report
-from pneumojax.core import outputs, settings
+from pneumojax.core import outputs
 from pneumojax.data import Dataset
 from pneumojax.data.classes import encode
 from pneumojax.data.splits import link_groups
+from pneumojax.pipeline import effects
+from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT
-from pneumojax.pipeline.model import Model, prediction_table
+from pneumojax.pipeline.model import Model, identities, prediction_table
 
-FILES = ("metrics.json", "predictions.csv", "report.html", "figures")
+LATER_FILES = ("rows.csv",)  # Folders of version 0.1 lack it.
+FILES = ("metrics.json", "predictions.csv", "report.html", "figures", *LATER_FILES)
 LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
 
 
@@ -79,19 +83,37 @@ def write_results(
         for split, part in held_out.items()
     }
     *_, lead = held_out
+    sites = {split: dataset.sites[part.rows] for split, part in held_out.items()}
+
+    def figures(split: str, name: str) -> dict[str, Any]:
+        rows = scored[split][name]
+        found = metrics.summarise(rows)
+        if name != RESULT:
+            found["result_minus_control"] = metrics.difference(scored[split][RESULT], rows)
+        if (sites[split] != "").any() and (name == RESULT or split == lead):
+            found["sites"] = _by_site(rows, sites[split], split)
+        return found
+
+    def control(name: str) -> dict[str, Any]:
+        others = {split: figures(split, name) for split in scored if split != lead}
+        return {"split": lead, "leaks_labels": name == SORTED, **figures(lead, name), **others}
+
     summary: dict[str, Any] = {
         "classes": list(model.classes),
         "positive": model.positive,
         "synthetic": dataset.synthetic,
         "validation": None,
         "test": None,
-        **{split: metrics.summarise(by_name[RESULT]) for split, by_name in scored.items()},
-        "controls": {name: _control(name, scored, lead) for name in scored[lead] if name != RESULT},
+        **{split: figures(split, RESULT) for split in scored},
+        "controls": {name: control(name) for name in scored[lead] if name != RESULT},
         "notes": about.notes + _absent_classes(scored, model.classes),
     }
     if len(folds := np.unique(held_out[lead].folds)) > 1:
         own = scored[lead][RESULT]
         summary["folds"] = [metrics.summarise(own.take(held_out[lead].folds == f)) for f in folds]
+        summary["over_folds"] = {name: _spread(summary["folds"], name) for name in metrics.METRICS}
+        for fold, name in zip(summary["folds"], about.fold_names, strict=False):
+            fold["site"] = name
     table = pd.concat(
         [_table(split, part, dataset, model) for split, part in held_out.items()], ignore_index=True
     )
@@ -99,20 +121,42 @@ def write_results(
         table = table.drop(columns="fold")
     outputs.write_json(folder / "metrics.json", summary)
     outputs.write_csv(folder / "predictions.csv", table)
-    used = {entry.key: entry.value for entry in settings.walk(model.experiment)}
-    report.write(
-        folder, about, summary, lead, scored[lead], dataset.take(held_out[lead].rows), used
-    )
+    outputs.write_csv(folder / "rows.csv", _rows(dataset, groups))
+    used = effects.in_effect(model.experiment, dataset.inputs.are_images)
+    site_counts = {
+        site: np.bincount(labels[dataset.sites == site], minlength=len(model.classes))
+        for site in (np.unique(dataset.sites).tolist() if (dataset.sites != "").any() else ())
+    }
+    shown = dataset.take(held_out[lead].rows)
+    heat_maps = None
+    report.write(folder, about, summary, lead, scored[lead], shown, used, site_counts, heat_maps)
     return summary, table
 
 
-def _control(name: str, scored: dict[str, dict[str, metrics.Scored]], lead: str) -> dict[str, Any]:
-    def figures(split: str) -> dict[str, Any]:
-        gain = metrics.difference(scored[split][RESULT], scored[split][name])
-        return metrics.summarise(scored[split][name]) | {"result_minus_control": gain}
+def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str, dict[str, Any]]:
+    found = {}
+    for site in np.unique(sites).tolist():
+        found[site] = metrics.summarise(scored.take(sites == site))
+        if found[site]["auc"] is None:
+            found[site]["note"] = f"Its {split} rows hold one class, so it has no AUC."
+    return found
 
-    others = {split: figures(split) for split in scored if split != lead}
-    return {"split": lead, "leaks_labels": name == "sorted_batches", **figures(lead), **others}
+
+def _spread(folds: list[dict[str, Any]], metric: str) -> dict[str, Any]:
+    """Over the folds in which the metric is defined."""
+    values = [fold[metric] for fold in folds if fold[metric] is not None]
+    return {
+        "folds": len(values),
+        "mean": statistics.mean(values) if values else None,
+        "sd": statistics.stdev(values) if len(values) > 1 else None,
+    }
+
+
+def _rows(dataset: Dataset, groups: np.ndarray) -> pd.DataFrame:
+    """What `compare` and `explain` need of every row. A group is a patient and any copies."""
+    images = [f"x{number:016x}" for number in identities(dataset)["images"].tolist()]
+    columns = {"id": dataset.ids, "label": dataset.labels, "site": dataset.sites}
+    return pd.DataFrame({**columns, "image": images, "group": groups})
 
 
 def _absent_classes(

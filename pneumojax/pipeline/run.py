@@ -4,27 +4,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
 
-from pneumojax import report, training
-from pneumojax.core.errors import InputError
+from pneumojax import report
 from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, classes, sources, splits
-from pneumojax.pipeline import network_stages, results, storage
+from pneumojax.data import sources
+from pneumojax.pipeline import results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
-from pneumojax.pipeline.chain import chains
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.chain import RESULT, chains
+from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.pipeline.model import FoldModel, Model, identities
+from pneumojax.pipeline.study import Extracted, Study, keys, prepare
+from pneumojax.pipeline.sweep import sweep
 
 FILES = ("config.json", "model", *results.FILES)
 
 
 class FoldOutcome(NamedTuple):
     model: FoldModel
-    history: training.History | None
+    extracted: Extracted
     probabilities: dict[str, dict[str, np.ndarray]]  # By chain or control, then by split.
 
 
@@ -38,121 +37,89 @@ def run(
     overwrite: bool = False,
 ) -> results.Results:
     """Run an experiment and write its folder. `record` gives the recipe, preset and command."""
-    target = OutputFolder(out, FILES, storage.MODEL_FILES + report.FIGURE_FILES)
+    inside = storage.MODEL_FILES + report.FIGURE_FILES
+    target = OutputFolder(out, FILES, inside, results.LATER_FILES)
     target.check(overwrite)
-    experiment.network.check()
-    experiment.split.check()
-    dataset = sources.read(source, experiment.network.image_size)
-    names = classes.find_classes(dataset)
-    positive, settled = classes.find_positive(names, experiment.data.positive)
-    split = splits.make_split(dataset, experiment.split)
-    held_out = ("validation", "test") if test else ("validation",)
-    _check_graph(experiment, split.folds, held_out)
-    notes = list(split.notes)
-    if not settled and len(names) == 2:
-        notes.append(
-            f"The names do not say which class is the disease. {positive!r} is taken as "
-            "positive; --positive chooses."
-        )
-    log.info(
-        "Classes: %s", ", ".join(f"{name} ({(dataset.labels == name).sum()})" for name in names)
-    )
-    for note in notes:
-        log.info(note)
-
-    labels, key = classes.encode(dataset.labels, names), jax.random.key(experiment.seed)
+    study = prepare(experiment, source, test)
+    study.check(chains(experiment)[RESULT])
     outcomes = []
-    for number, fold in enumerate(split.folds):
-        if len(split.folds) > 1:
-            log.info("Fold %d (0 to %d)", number, len(split.folds) - 1)
-        outcomes.append(
-            _run_fold(experiment, dataset, labels, fold, held_out, jax.random.fold_in(key, number))
-        )
+    for number in range(count := len(study.split.folds)):
+        if count > 1:
+            log.info("Fold %d (0 to %d)", number, count - 1)
+        outcomes.append(_run_fold(experiment, study, number))
 
-    fitted = dataset.take(np.unique(np.concatenate([r for fold in split.folds for r in fold[:2]])))
-    width = None if dataset.inputs.are_images else dataset.inputs.pool.shape[1]
-    folds = tuple(outcome.model for outcome in outcomes)
-    model = Model(
-        experiment,
-        names,
-        positive,
-        width,
-        folds,
-        {k: np.unique(v) for k, v in identities(fitted).items()},
-    )
-    described = {**record, **results.provenance(dataset)}
-    about = report.About(
-        record=described,
-        method=model.describe() | {"Split": split.kind},
-        counts={
-            name: np.bincount(labels[rows], minlength=len(names))
-            for name, rows in split.folds[0]._asdict().items()
-        },
-        notes=notes,
-        histories=[outcome.history for outcome in outcomes if outcome.history],
-        paper_batches=paper_batches(len(split.folds[0].train)),
-    )
+    model = _model(experiment, study, outcomes)
+    described = {**record, **results.provenance(study.dataset)}
     log.info("Writing the report")
     with target.write(overwrite) as folder:
-        storage.write_config(folder, experiment, described)
+        storage.write_config(folder / "config.json", experiment, described)
         storage.save_model(folder / "model", model)
-        pooled = {name: _pool(name, split.folds, outcomes) for name in held_out}
-        written = results.write_results(folder, model, dataset, pooled, about)
+        pooled = {name: _pool(name, study, outcomes) for name in study.held_out}
+        about = _about(described, model, study, outcomes)
+        written = results.write_results(folder, model, study.dataset, pooled, about)
     return results.Results(out, *written)
 
 
-def _check_graph(
-    experiment: Experiment, folds: list[splits.Fold], held_out: tuple[str, ...]
-) -> None:
-    if "graph" not in experiment.transforms:
-        return
-    graph = experiment.graph
-    graph.check(min(len(fold.train) for fold in folds))
-    fewest, name = min((len(getattr(fold, name)), name) for fold in folds for name in held_out)
-    if graph.scope == "cohort" and graph.neighbors >= fewest:
-        raise InputError(
-            f"Under scope cohort, graph.k must be below the {fewest} {name} rows; "
-            f"got {graph.neighbors}."
-        )
-
-
-def _run_fold(
-    experiment: Experiment,
-    dataset: Dataset,
-    labels: np.ndarray,
-    fold: splits.Fold,
-    held_out: tuple[str, ...],
-    key: Array,
-) -> FoldOutcome:
-    network_key, chain_key = jax.random.split(key)
-    network, history = None, None
-    if dataset.inputs.are_images:
-        network, history = network_stages.train_network(
-            experiment, dataset, labels, fold, network_key
-        )
-    features = network_stages.to_features(dataset, network, experiment.network, cached=True)
-    rows = {name: getattr(fold, name) for name in ("train", *held_out)}
-    parts = {name: features.take(chosen) for name, chosen in rows.items()}
+def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
+    extracted = study.extract(experiment, number)
+    parts, labels, key = extracted.parts, study.labels_of(number), keys(experiment, number)[1]
     log.info("Fitting the classifier and its controls")
+    steps = chains(experiment, study.has_sites)
     states, probabilities = {}, {}
-    for name, chain in chains(experiment).items():
-        states[name] = chain.fit(parts["train"], labels[fold.train], chain_key)
+    for name, chain in steps.items():
+        states[name] = chain.fit(parts["train"], labels["train"], key)
         probabilities[name] = {
-            split: chain.predict(states[name], parts[split]) for split in held_out
+            split: chain.predict(states[name], parts[split]) for split in study.held_out
         }
-    if "graph" in experiment.transforms:
-        labelled = {name: (part, labels[rows[name]]) for name, part in parts.items()}
-        probabilities |= batch_controls(
-            getattr(experiment, experiment.classifier), labelled, chain_key
-        )
-    return FoldOutcome(FoldModel(network, states), history, probabilities)
+    if extracted.unsupervised:
+        ((_, before),) = sweep([steps[RESULT]], extracted.unsupervised, labels["train"], key)
+        probabilities["no_supervision"] = before
+    if "graph" in experiment.transforms and experiment.classifier not in GCNS:
+        probabilities |= batch_controls(steps[RESULT], parts, labels, key)
+    return FoldOutcome(FoldModel(extracted.network, states), extracted, probabilities)
 
 
-def _pool(split: str, folds: list[splits.Fold], outcomes: list[FoldOutcome]) -> results.HeldOut:
-    rows = [getattr(fold, split) for fold in folds]
+def _model(experiment: Experiment, study: Study, outcomes: list[FoldOutcome]) -> Model:
+    dataset = study.dataset
+    fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
+    seen = identities(dataset.take(fitted))
+    for kind, earlier in study.donor.seen.items() if study.donor else ():
+        seen[kind] = np.concatenate([seen[kind], earlier])
+    return Model(
+        experiment,
+        study.classes,
+        study.positive,
+        None if dataset.inputs.are_images else dataset.inputs.pool.shape[1],
+        tuple(outcome.model for outcome in outcomes),
+        {kind: np.unique(found, axis=0) for kind, found in seen.items()},
+    )
+
+
+def _about(
+    record: Mapping[str, object], model: Model, study: Study, outcomes: list[FoldOutcome]
+) -> report.About:
+    first, lead, extracted = study.split.folds[0], study.held_out[-1], outcomes[0].extracted
+    stages = {"Features": extracted.parts}
+    if extracted.unsupervised:
+        stages = {"Without supervision": extracted.unsupervised, "With it": extracted.parts}
+    return report.About(
+        record=record,
+        method=model.describe() | {"Split": study.split.kind},
+        counts={
+            name: np.bincount(study.labels[rows], minlength=len(study.classes))
+            for name, rows in first._asdict().items()
+        },
+        notes=study.notes,
+        fold_names=getattr(study.split, "names", ()),
+        histories=[outcome.extracted.histories for outcome in outcomes],
+        features={name: parts[lead].vectors for name, parts in stages.items()},
+        paper_batches=paper_batches(len(first.train)),
+    )
+
+
+def _pool(split: str, study: Study, outcomes: list[FoldOutcome]) -> results.HeldOut:
     return results.HeldOut(
-        np.concatenate(rows),
-        np.repeat(np.arange(len(folds)), [len(part) for part in rows]),
+        *study.pooled(split),
         {
             name: np.concatenate([outcome.probabilities[name][split] for outcome in outcomes])
             for name in outcomes[0].probabilities

@@ -11,22 +11,46 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx, traverse_util
 
-from pneumojax.backbones import Network, weights
+from pneumojax.backbones import BACKBONES, Network, backbone_class, weights
 from pneumojax.core import settings
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import write_json
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.core.plugins import module_of
+from pneumojax.pipeline.experiment import PLUGINS, Experiment, defaults
 from pneumojax.pipeline.model import FoldModel, Model
 
 FORMAT_VERSION = 1
 MODEL_FILES = ("model/model.json", "model/seen.safetensors", "model/fold-*.safetensors")
 # The keys of config.json that describe a run and set nothing.
-RECORD = ("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware")
+RECORD = (
+    *("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware"),
+    "plugins",
+)
 
 
-def write_config(folder: Path, experiment: Experiment, record: Mapping[str, Any]) -> None:
-    content = {"format_version": FORMAT_VERSION, **record, **dataclasses.asdict(experiment)}
-    write_json(folder / "config.json", content)
+def write_config(path: Path, experiment: Experiment, record: Mapping[str, Any]) -> None:
+    """A user's own part is stored by its name, with the module that defines it."""
+    backbone = experiment.network.backbone
+    parts = {name: type(PLUGINS[name]) for name in experiment.plugins}
+    parts[backbone] = backbone_class(backbone)
+    plugins = {name: module for name, kind in parts.items() if (module := module_of(kind))}
+    sections = {
+        name: value
+        for name, value in dataclasses.asdict(experiment).items()
+        if name in plugins or name not in PLUGINS
+    }
+    listed = {"plugins": plugins} if plugins else {}
+    write_json(path, {"format_version": FORMAT_VERSION, **record, **listed, **sections})
+
+
+def require_plugins(path: Path, record: Mapping[str, Any]) -> None:
+    for name, module in dict(record.get("plugins", {})).items():
+        if name not in PLUGINS and name not in BACKBONES:
+            where = "the script that trained it" if module == "__main__" else f"the module {module}"
+            raise InputError(
+                f"{path} uses {name!r}, which is defined in {where}. In Python, import that and "
+                f"call pneumojax.register({name!r}, ...) first."
+            )
 
 
 def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -67,15 +91,17 @@ def save_model(folder: Path, model: Model) -> None:
 def load_model(run: Path) -> Model:
     if not (run / "config.json").is_file():
         raise InputError(f"{run} is not a run folder: it has no config.json.")
-    _, stored = read_config(run / "config.json")
+    record, stored = read_config(run / "config.json")
+    require_plugins(run, record)
     try:
-        return _read_model(run / "model", settings.override(Experiment(), stored))
+        return _read_model(run / "model", settings.override(defaults(), stored))
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The run folder {run} is damaged: {error}") from error
 
 
 def _read_model(folder: Path, experiment: Experiment) -> Model:
     facts = json.loads((folder / "model.json").read_bytes())
+    experiment.check()
     classes, width = tuple(facts["classes"]), facts["feature_width"]
 
     def tree(name: str) -> dict[str, Any]:
@@ -87,7 +113,7 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
 
     def fold(number: int) -> FoldModel:
         states = tree(f"fold-{number}")
-        if width is not None:
+        if width is not None or experiment.texture == "alone":
             return FoldModel(None, states)
         arrays = states.pop("network")
         network = weights.from_arrays(

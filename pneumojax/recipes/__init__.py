@@ -6,11 +6,19 @@ from typing import Any
 from pneumojax.backbones import backbone_class
 from pneumojax.core import settings
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.experiment import Experiment, defaults
 from pneumojax.recipes.base import Recipe
 from pneumojax.recipes.cgnet import CGNET
+from pneumojax.recipes.cnns import DILATED_CNN, HYBRID, PNEUMONIANET
+from pneumojax.recipes.multisite_gcn import MULTISITE_GCN
 
-RECIPES: dict[str, Recipe] = {"cgnet": CGNET}
+RECIPES: dict[str, Recipe] = {
+    "cgnet": CGNET,
+    "multisite-gcn": MULTISITE_GCN,
+    "pneumonianet": PNEUMONIANET,
+    "hybrid": HYBRID,
+    "dilated-cnn": DILATED_CNN,
+}
 DEFAULT_PRESET = "standard"
 
 
@@ -40,7 +48,7 @@ def resolve(
         **changes,
     }
     chosen = RECIPES[recipe].presets[preset]
-    base = settings.override(Experiment(), chosen.settings)
+    base = settings.override(defaults(), chosen.settings)
     network = settings.override(base, changes).network
     if backbone_class(network.backbone).pretrained is None and "network.weights" not in changes:
         changes = {**changes, "network.weights": "random"}

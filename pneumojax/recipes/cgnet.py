@@ -52,13 +52,15 @@ CGNET = Recipe(
             from_scratch=SCRATCH,
         ),
         "paper": Preset(
-            "the paper's training and batches, on ResNet-18",
+            "the paper's training and batches, on Xception",
             {
                 f"{part}.{name}": value
                 for part in ("train", "gnet")
                 for name, value in TABLE_3.items()
             }
             | {
+                "network.backbone": "xception",
+                "network.image_size": 299,
                 "train.epochs": 20,
                 "gnet.scaling": "none",
                 "graph.scope": "batch",

@@ -1,19 +1,25 @@
 """The report's figures. None touches pyplot, so drawing changes no global state."""
 
+import contextlib
 import io
-from collections.abc import Mapping, Sequence
+import itertools
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from pneumojax.metrics import Scored
 from pneumojax.metrics.scores import forecasts, operating_points
+from pneumojax.report.names import NAMES
 from pneumojax.training import History
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
@@ -28,14 +34,16 @@ STYLE: Any = {
     "text.parse_math": False,  # A class may be called `$x$`.
     "text.usetex": False,
 }
-NAMES = {
-    "result": "This run",
-    "no_graph": "No graph",
-    "random_graph": "Random neighbours",
-    "shuffled_batches": "Shuffled batches",
-    "sorted_batches": "Class-sorted batches (leaks labels)",
-}
 UNIT = (-0.02, 1.02)
+MOST_POINTS = 1500
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    """Figures are made and saved inside this."""
+    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
+        yield
 
 
 def save(figure: Figure, stem: Path, caption: str) -> bytes:
@@ -43,6 +51,7 @@ def save(figure: Figure, stem: Path, caption: str) -> bytes:
     figure.suptitle(caption, fontsize=8, color=GREY)
     # An engine that is set on the figure would draw it a second time for each format.
     ConstrainedLayoutEngine().execute(figure)
+    stem.parent.mkdir(exist_ok=True)
     png = io.BytesIO()
     figure.savefig(png, format="png", dpi=170)
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
@@ -79,14 +88,14 @@ def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Fi
                 truth, rows.probabilities[:, target], np.ones((1, len(truth)))
             )
             found, false = points[0][0], points[1][0]
-            style: Any = {
+            look: Any = {
                 "color": PALETTE[position % len(PALETTE)],
                 "zorder": 9 - position,
                 "lw": 1.4,
             }
-            roc_axes.plot(np.r_[0, false] / false[-1], np.r_[0, found] / found[-1], **style)
+            roc_axes.plot(np.r_[0, false] / false[-1], np.r_[0, found] / found[-1], **look)
             precision = found / (found + false)
-            recall_axes.step(np.r_[0, found] / found[-1], np.r_[precision[0], precision], **style)
+            recall_axes.step(np.r_[0, found] / found[-1], np.r_[precision[0], precision], **look)
             names.append(name)
     for axes in (roc_axes, recall_axes):
         axes.set(xlim=UNIT, ylim=UNIT)
@@ -132,7 +141,7 @@ def calibration(scored: Scored, classes: Sequence[str]) -> Figure:
 
 def controls(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
     """Accuracy and AUC, with their intervals, for the run and each control."""
-    figure = Figure((7.8, 2.4))
+    figure = Figure((7.8, 0.9 + 0.3 * len(rows)))
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (metric, title) in zip(
         panels, {"accuracy": "Accuracy", "auc": "AUC"}.items(), strict=True
@@ -148,15 +157,17 @@ def controls(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
     return figure
 
 
-def learning(histories: Sequence[History]) -> Figure:
+def learning(folds: Sequence[Sequence[History]]) -> Figure:
+    """Each fold's curves. A second stage of training follows the first."""
     figure = Figure((7.8, 2.8))
     loss, accuracy = figure.subplots(1, 2)
-    for history in histories:
-        epochs = np.arange(1, len(history.train_loss) + 1)
+    for stage, history in itertools.chain(*map(enumerate, folds)):
+        epochs = np.arange(1, len(history.train_loss) + 1) + stage * len(folds[0][0].train_loss)
+        kept = history.best_epoch - 1
         for axes, (train, validation) in ((loss, history[::2]), (accuracy, history[1::2])):
             axes.plot(epochs, train, ".-", color=GREY, lw=1, ms=3)
             axes.plot(epochs, validation, ".-", color=BLUE, lw=1, ms=3)
-            axes.plot(history.best_epoch, validation[history.best_epoch - 1], "o", color=ORANGE)
+            axes.plot(epochs[kept], validation[kept], "o", color=ORANGE)
     for axes, title in ((loss, "Loss"), (accuracy, "Accuracy")):
         axes.set(xlabel="Epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
@@ -164,7 +175,25 @@ def learning(histories: Sequence[History]) -> Figure:
     return figure
 
 
-def errors(images: np.ndarray, captions: Sequence[tuple[str, str, str, float]]) -> Figure:
+def scatter(features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Sequence[str]) -> Figure:
+    """The same rows under each set of features, on that set's first two principal components."""
+    figure = Figure((7.8, 3.6))
+    panels = figure.subplots(1, len(features), squeeze=False)[0]
+    rows = np.random.default_rng(0).permutation(len(labels))[:MOST_POINTS]
+    colours = np.resize(PALETTE, len(classes))
+    for axes, (title, vectors) in zip(panels, features.items(), strict=True):
+        x = vectors[rows] - vectors[rows].mean(0, np.float64)
+        u, spread, _ = np.linalg.svd(np.pad(x, ((0, 1), (0, 1))), full_matrices=False)
+        share = spread**2 / max((spread**2).sum(), 1e-300)
+        axes.scatter(*(u[:-1, :2] * spread[:2]).T, s=9, c=colours[labels[rows]], alpha=0.6, lw=0)
+        x_name, y_name = (f"Component {i + 1} ({share[i]:.0%} of variance)" for i in range(2))
+        axes.set(title=title * (len(features) > 1), xlabel=x_name, ylabel=y_name)
+    dots = [Line2D([], [], ls="", marker="o", color=colour) for colour in colours[: len(PALETTE)]]
+    figure.legend(dots, [_short(name) for name in classes[: len(dots)]], loc="outside right center")
+    return figure
+
+
+def gallery(images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str, float]]) -> Figure:
     """Images in rows of four, each with its id, label, prediction and probability."""
     rows = -(-len(images) // 4)
     figure = Figure((7.8, 2.4 * rows + 0.2))

@@ -1,21 +1,24 @@
 """report.html: one page that needs no other file, no script and no network."""
 
-import base64
 import dataclasses
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from pneumojax.data import Dataset
 from pneumojax.metrics import METRICS, Scored
+from pneumojax.report import html
+from pneumojax.report.names import NAMES
 from pneumojax.training import History
 
 WORST_ERRORS = 8
-FIGURES = ("roc", "precision_recall", "confusion", "calibration", "controls", "learning", "errors")
+HEAT_MAPS = 8
+FIGURES = (
+    *("roc", "precision_recall", "confusion", "calibration", "controls", "learning"),
+    *("features", "errors", "heat_maps"),
+)
 FIGURE_FILES = tuple(f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf"))
 
 
@@ -27,6 +30,9 @@ class About:
         record: The recipe, preset, command, data set, versions and hardware.
         method: The steps, in words.
         counts: The rows of each class in each split.
+        fold_names: The site that each fold leaves out.
+        histories: Of each fold's stages of training.
+        features: Of the first fold's rows in the leading split, under the title of their plot.
         paper_batches: The batch size and `k` of the two batch controls.
     """
 
@@ -34,7 +40,9 @@ class About:
     method: Mapping[str, str]
     counts: Mapping[str, np.ndarray]
     notes: list[str]
-    histories: Sequence[History] = ()
+    fold_names: Sequence[str] = ()
+    histories: Sequence[Sequence[History]] = ()
+    features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     paper_batches: tuple[int, int] | None = None
 
 
@@ -46,38 +54,53 @@ def write(
     scored: Mapping[str, Scored],
     rows: Dataset,
     settings: Mapping[str, Any],
+    site_counts: Mapping[str, np.ndarray],
+    heat_maps: Callable[[np.ndarray], Sequence[np.ndarray]] | None,
 ) -> None:
-    """Write `report.html` and `figures/` for the `rows` of the split `lead`."""
-    import matplotlib.style  # Slow to import, and `predict` never draws.
+    """Write `report.html` and `figures/` for the `rows` of the split `lead`.
 
-    from pneumojax.report import figures
+    Args:
+        site_counts: The source's rows of each class at each site.
+        heat_maps: From positions in `rows` to their pictures.
+    """
+    from pneumojax.report import figures  # Slow to import, and `predict` never draws.
 
     classes, result = summary["classes"], scored["result"]
-    compared = {"result": summary[lead], **summary["controls"]}
-    worst, mistakes = _worst_errors(result, rows, classes)
+    controls = summary["controls"]
+    compared = {"result": summary[lead]} | {name: controls[name] for name in NAMES if name in controls}
+    wrong = result.probabilities.argmax(1) != result.labels
+    truth = result.probabilities[np.arange(len(rows)), result.labels]
+    worst = _from_each_class(result.labels, wrong, truth, WORST_ERRORS)
+    mistakes = _captions(result, rows, classes, worst)
     data = f"{rows.name[:30]}{' (synthetic)' * rows.synthetic}"
-    (folder / "figures").mkdir()
-    with matplotlib.style.context(["default", figures.STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
+    with figures.style():
         drawn = figures.curves(scored, classes)
         drawn["confusion"] = figures.confusion(np.array(summary[lead]["confusion"]), classes)
         drawn["calibration"] = figures.calibration(result, classes)
-        if summary["controls"]:
+        if controls:
             drawn["controls"] = figures.controls(compared)
-        if about.histories:
+        if any(about.histories):
             drawn["learning"] = figures.learning(about.histories)
+        captions = dict.fromkeys(FIGURES, f"{data}, {lead} split, n = {len(rows)}")
+        captions["learning"] = data
+        if about.features:
+            count = len(next(iter(about.features.values())))
+            drawn["features"] = figures.scatter(about.features, result.labels[:count], classes)
+            captions["features"] = f"{data}, {lead} split, n = {count}"
         if mistakes and rows.inputs.are_images:
-            drawn["errors"] = figures.errors(rows.inputs[worst], mistakes)
-        pictures = {}
-        for name, figure in drawn.items():
-            caption = data if name == "learning" else f"{data}, {lead} split, n = {len(rows)}"
-            png = figures.save(figure, folder / "figures" / name, caption)
-            pictures[name] = "data:image/png;base64," + base64.b64encode(png).decode()
-    loader = jinja2.FileSystemLoader(Path(__file__).parent)
-    environment = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
-    )
-    page = environment.get_template("report.html.jinja").render(
+            drawn["errors"] = figures.gallery(list(rows.inputs[worst]), mistakes)
+        if heat_maps:
+            best = _from_each_class(result.labels, ~wrong, -truth, HEAT_MAPS // 2)
+            shown = np.r_[best, _from_each_class(result.labels, wrong, truth, HEAT_MAPS // 2)]
+            labels = _captions(result, rows, classes, shown)
+            drawn["heat_maps"] = figures.gallery(heat_maps(shown), labels)
+        pictures = {
+            name: html.embed(figures.save(figure, folder / "figures" / name, captions[name]))
+            for name, figure in drawn.items()
+        }
+    html.write(
+        folder / "report.html",
+        "report",
         about=about,
         record=about.record,
         summary=summary,
@@ -86,30 +109,30 @@ def write(
         mistakes=mistakes,
         pictures=pictures,
         settings=settings,
-        names=figures.NAMES,
+        site_counts=site_counts,
+        names=NAMES,
         metric_names=METRICS,
     )
-    (folder / "report.html").write_text(page, encoding="utf-8", errors="backslashreplace")
 
 
-def _worst_errors(
-    scored: Scored, rows: Dataset, classes: Sequence[str]
-) -> tuple[np.ndarray, list[tuple[str, str, str, float]]]:
-    """The most confident errors, taken from each true class in turn so that none hides another."""
-    predicted = scored.probabilities.argmax(1)
-    order = np.argsort(scored.probabilities[np.arange(len(rows)), scored.labels], kind="stable")
-    wrong = order[(predicted != scored.labels)[order]]
-    place = np.zeros(len(wrong), int)
-    for label in range(len(classes)):
-        of_class = scored.labels[wrong] == label
+def _from_each_class(
+    labels: np.ndarray, among: np.ndarray, rank: np.ndarray, count: int
+) -> np.ndarray:
+    """The rows of least `rank`, taken from each class in turn so that none hides another."""
+    order = np.argsort(rank, kind="stable")
+    rows = order[among[order]]
+    place = np.zeros(len(rows), int)
+    for label in np.unique(labels):
+        of_class = labels[rows] == label
         place[of_class] = np.arange(of_class.sum())
-    worst = wrong[np.sort(np.argsort(place, kind="stable")[:WORST_ERRORS])]
-    return worst, [
-        (
-            str(rows.ids[at]),
-            classes[scored.labels[at]],
-            classes[predicted[at]],
-            scored.probabilities[at].max(),
-        )
-        for at in worst
+    return rows[np.sort(np.argsort(place, kind="stable")[:count])]
+
+
+def _captions(
+    scored: Scored, rows: Dataset, classes: Sequence[str], chosen: np.ndarray
+) -> list[tuple[str, str, str, float]]:
+    """Each chosen row's id, label, prediction and its probability."""
+    return [
+        (str(rows.ids[at]), classes[scored.labels[at]], classes[p.argmax()], p.max())
+        for at, p in zip(chosen, scored.probabilities[chosen], strict=True)
     ]

@@ -4,9 +4,12 @@ import dataclasses
 from typing import Literal
 
 import jax
+import numpy as np
 import optax
 
 from pneumojax.core.settings import setting
+
+PATIENCE = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -15,8 +18,10 @@ class TrainConfig:
     batch_size: int = setting(128, "Rows in a step, over all devices", 1, 65_536)
     optimizer: Literal["adam", "sgd"] = setting("adam", "SGD has momentum 0.9")
     learning_rate: float = setting(1e-3, "The peak rate", 0)
-    schedule: Literal["cosine", "step", "constant"] = setting(
-        "cosine", "cosine warms up for 5% of the steps; step halves the rate every 5 epochs"
+    schedule: Literal["cosine", "step", "constant", "plateau"] = setting(
+        "cosine",
+        "cosine warms up for 5% of the steps; step halves the rate every 5 epochs; plateau cuts "
+        f"it tenfold after {PATIENCE} epochs with no new least loss",
     )
     weight_decay: float = setting(0.0, "Decoupled for Adam, L2 for SGD; on kernels only", 0)
     balance: bool = setting(True, "Weight the loss so that every class counts equally")
@@ -27,11 +32,20 @@ def make_optimizer(config: TrainConfig, steps_per_epoch: int) -> optax.GradientT
     schedule = {
         "cosine": optax.warmup_cosine_decay_schedule(rate / 10, rate, steps // 20, steps),
         "step": optax.exponential_decay(rate, 5 * steps_per_epoch, 0.5, staircase=True),
-        "constant": optax.constant_schedule(rate),
-    }[config.schedule]
+    }.get(config.schedule, optax.constant_schedule(rate))
     decay = optax.add_decayed_weights(
         config.weight_decay, lambda params: jax.tree.map(lambda p: p.ndim > 1, params)
     )
     if config.optimizer == "adam":
         return optax.chain(optax.scale_by_adam(), decay, optax.scale_by_learning_rate(schedule))
     return optax.chain(decay, optax.sgd(schedule, momentum=0.9))
+
+
+def plateau_rate(config: TrainConfig, losses: np.ndarray) -> float:
+    """The share of the learning rate that is left after epochs with these losses."""
+    rate, least, waited = 1.0, np.inf, 0
+    for loss in losses if config.schedule == "plateau" else ():
+        least, waited = (loss, 0) if loss < least else (least, waited + 1)
+        if waited == PATIENCE:
+            rate, waited = rate / 10, 0
+    return rate

@@ -5,23 +5,33 @@ import functools
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from flax import nnx
 from jax import Array
+from jax.tree_util import Partial
 from scipy import special
 
 from pneumojax.core import progress
-from pneumojax.core.errors import InputError
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
 from pneumojax.training import checkpoints, sharding
-from pneumojax.training.config import TrainConfig, make_optimizer
+from pneumojax.training.config import TrainConfig, plateau_rate
 from pneumojax.training.inference import in_batches
+from pneumojax.training.step import (
+    Batch,
+    Objective,
+    Program,
+    State,
+    class_weights,
+    cross_entropy,
+    diverged,
+    shuffled,
+    step,
+)
 
 Model = TypeVar("Model", bound=nnx.Module)
 
@@ -48,34 +58,6 @@ class History(NamedTuple):
         return int(np.nanargmin(self.validation_loss)) + 1
 
 
-class State(NamedTuple):
-    params: nnx.State
-    fixed: nnx.State
-    optimizer: optax.OptState
-
-
-class Batches(NamedTuple):
-    """Consecutive steps: each array is `[steps, batch, ...]`."""
-
-    inputs: Any
-    labels: Any
-    weights: Any
-
-
-@dataclasses.dataclass(frozen=True)
-class Program:
-    """All that is static in a step. Equal programs share one compilation."""
-
-    graph: nnx.GraphDef
-    config: TrainConfig
-    augmentation: Augmentation
-    steps_per_epoch: int
-
-    @property
-    def optimizer(self) -> optax.GradientTransformation:
-        return make_optimizer(self.config, self.steps_per_epoch)
-
-
 def fit(
     model: Model,
     train: Examples,
@@ -86,6 +68,7 @@ def fit(
     name: str,
     trainable: nnx.filterlib.Filter = nnx.Param,
     augmentation: Augmentation | None = None,
+    objective: Objective | None = None,
     folder: Path | None = None,
 ) -> tuple[Model, History]:
     """Train a copy of `model`, and return it as of the epoch with the least validation loss.
@@ -93,6 +76,7 @@ def fit(
     Args:
         validation: Without it, the last epoch is returned, and no progress is shown.
         name: What is being trained, for progress bars and errors.
+        objective: The training loss, if not cross-entropy. Validation always uses that.
         folder: Where checkpoints go. If it holds one, training continues from it, to the result
             that it would have reached without the break.
     """
@@ -104,8 +88,8 @@ def fit(
     mesh = sharding.data_mesh(config.batch_size if train.inputs.are_images else 1)
     state = _start(program, *jax.device_put((params, fixed), sharding.replicated(mesh)))
     state = jax.device_put(state, sharding.replicated(mesh))
-    counts = np.bincount(train.labels)
-    weights = counts.mean() / np.maximum(counts, 1) if config.balance else np.ones(len(counts))
+    objective = jax.device_put(objective or Partial(cross_entropy), sharding.replicated(mesh))
+    weights = class_weights(train.labels, config.balance)
     curves = np.full((len(History._fields), config.epochs), np.nan)
     best, done = jax.device_get(state[:2]), 0
     if folder:
@@ -116,23 +100,22 @@ def fit(
     total = config.epochs * steps
     with progress.bar(f"Training {name}" if validation else "", total, done * steps) as advance:
         for epoch in range(done, config.epochs):
-            order = np.random.default_rng([*jax.random.key_data(key).tolist(), epoch])
-            sums, step = [], epoch * steps
-            for batches in _epoch(train, weights, config.batch_size, order):
+            order = shuffled(train.labels, weights, config.batch_size, key, [epoch])
+            rate = plateau_rate(config, curves[2 if validation else 0, :epoch])
+            sums, first = [], epoch * steps
+            for batches in _calls(train.inputs, order):
                 placed = jax.device_put(batches, sharding.split_rows(mesh, axis=1))
-                state, outcome = _advance(program, state, placed, key, step)
+                state, outcome = _advance(program, state, objective, placed, key, first, rate)
                 sums.append(outcome)
                 sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
-                step += len(batches.labels)
+                first += len(batches.labels)
                 advance(len(batches.labels))
             curves[:2, epoch] = np.sum(jax.device_get(sums), 0) / weights[train.labels].sum()
             if validation:
                 current = nnx.merge(graph, state.params, state.fixed)
                 curves[2:, epoch] = _validate(current, validation, weights)
             if not np.isfinite(curves[: 4 if validation else 2, epoch]).all():
-                raise InputError(
-                    f"The loss of {name} turned NaN in epoch {epoch + 1}. Lower its learning_rate."
-                )
+                raise diverged(name, f" in epoch {epoch + 1}")
             if validation and History(*curves).best_epoch == epoch + 1:
                 best = jax.tree.map(np.array, state[:2])
             if folder and time.monotonic() - saved >= CHECKPOINT_SECONDS:
@@ -142,21 +125,14 @@ def fit(
     return nnx.merge(graph, *jax.device_put(chosen)), History(*curves)
 
 
-def _epoch(
-    train: Examples, class_weights: np.ndarray, size: int, rng: np.random.Generator
-) -> Iterator[Batches]:
-    """Shuffled batches of one size. The last is filled up with rows that have no weight."""
-    n = len(train.labels)
-    order = np.resize(rng.permutation(n), (-(-n // size), size))
-    labels = train.labels[order]
-    real = np.arange(order.size).reshape(order.shape) < n
-    weights = (class_weights[labels] * real).astype(np.float32)
+def _calls(inputs: Rows, order: Batch) -> Iterator[Batch]:
+    """Consecutive steps, in arrays of `[steps, batch, ...]`."""
     # Many steps on vectors go in one call. Convolutions inside a scan are slow on a CPU.
-    width = train.inputs.pool[0].size
-    together = 1 if train.inputs.are_images else max(1, VALUES_PER_CALL // (size * width))
-    for start in range(0, len(order), together):
-        part = slice(start, start + together)
-        yield Batches(train.inputs[order[part]], labels[part], weights[part])
+    values = order.labels.shape[1] * inputs.pool[0].size
+    together = 1 if inputs.are_images else max(1, VALUES_PER_CALL // values)
+    for start in range(0, len(order.labels), together):
+        rows, labels, weights = (array[start : start + together] for array in order)
+        yield Batch(inputs[rows], labels, weights)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -168,37 +144,27 @@ def _start(program: Program, params: nnx.State, fixed: nnx.State) -> State:
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
 def _advance(
-    program: Program, state: State, batches: Batches, key: Array, first: int
+    program: Program,
+    state: State,
+    objective: Objective,
+    batches: Batch,
+    key: Array,
+    first: int,
+    rate: float,
 ) -> tuple[State, Array]:
-    """Take a step for each batch. Also returns the weighted sums of loss and of right answers."""
-
-    def step(state: State, numbered: tuple[Array, Batches]) -> tuple[State, Array]:
+    def take(state: State, numbered: tuple[Array, Batch]) -> tuple[State, Array]:
         number, batch = numbered
-        augment_key, model_key = jax.random.split(jax.random.fold_in(key, number))
-        inputs = batch.inputs
-        if program.augmentation.active:
-            inputs = program.augmentation(inputs, augment_key)
-
-        def loss(params: nnx.State) -> tuple[Array, tuple[nnx.State, Array]]:
-            model: Any = nnx.merge(program.graph, params, state.fixed, copy=True)
-            logits = model(inputs, model_key)
-            losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch.labels)
-            sums = jnp.stack([losses, logits.argmax(1) == batch.labels]) @ batch.weights
-            return sums[0] / len(losses), (nnx.statelib.diff(nnx.state(model), params), sums)
-
-        gradients, (fixed, sums) = jax.grad(loss, has_aux=True)(state.params)
-        updates, optimizer = program.optimizer.update(gradients, state.optimizer, state.params)
-        return State(optax.apply_updates(state.params, updates), fixed, optimizer), sums
+        return step(program, objective, state, batch, jax.random.fold_in(key, number), rate)
 
     numbered = (first + jnp.arange(len(batches.labels)), batches)
     if len(batches.labels) == 1:
-        return step(state, jax.tree.map(lambda array: array[0], numbered))
-    state, sums = jax.lax.scan(step, state, numbered)
+        return take(state, jax.tree.map(lambda array: array[0], numbered))
+    state, sums = jax.lax.scan(take, state, numbered)
     return state, sums.sum(0)
 
 
-def _validate(model: nnx.Module, examples: Examples, class_weights: np.ndarray) -> np.ndarray:
+def _validate(model: nnx.Module, examples: Examples, weights: np.ndarray) -> np.ndarray:
     logits = in_batches(model, examples.inputs).astype(np.float64)
     losses = -special.log_softmax(logits, 1)[np.arange(len(logits)), examples.labels]
     right = logits.argmax(1) == examples.labels
-    return np.average([losses, right], axis=1, weights=class_weights[examples.labels])
+    return np.average([losses, right], axis=1, weights=weights[examples.labels])

@@ -2,5 +2,6 @@
 
 from pneumojax.transforms.base import Transform
 from pneumojax.transforms.reconstruction import RandomGraph, Reconstruction
+from pneumojax.transforms.reduction import PCA, RFE
 
-__all__ = ["RandomGraph", "Reconstruction", "Transform"]
+__all__ = ["PCA", "RFE", "RandomGraph", "Reconstruction", "Transform"]

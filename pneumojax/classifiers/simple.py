@@ -1,0 +1,65 @@
+"""Classifiers that only look up training rows: by their features, or by their site."""
+
+import dataclasses
+from typing import Literal
+
+import numpy as np
+from jax import Array
+
+from pneumojax import kernels
+from pneumojax.core.errors import InputError
+from pneumojax.core.settings import setting
+from pneumojax.data.dataset import Features, seeded_hashes
+
+
+@dataclasses.dataclass(frozen=True)
+class KNN:
+    """A class's probability is its share of the votes."""
+
+    k: int = setting(3, "Training rows that vote", 1)
+    metric: Literal["euclidean", "cosine", "correlation", "hamming"] = setting(
+        "euclidean", "The distance between features"
+    )
+
+    def check(self, train: np.ndarray) -> None:
+        if self.k > len(train):
+            raise InputError(f"knn.k must be at most the {len(train)} training rows; got {self.k}.")
+
+    def fit(self, train: Features, labels: np.ndarray, key: Array) -> dict[str, np.ndarray]:
+        return {"bank": train.vectors, "labels": labels}
+
+    def predict(self, state: dict[str, np.ndarray], held_out: Features) -> np.ndarray:
+        x, bank, labels = held_out.vectors, state["bank"], state["labels"]
+        if self.metric == "hamming":
+            found = np.stack([(bank != row).sum(1).argsort(stable=True)[: self.k] for row in x])
+        else:
+            nearest = kernels.nearest_neighbors(x, self.k, reference=bank, metric=self.metric)
+            found = np.asarray(nearest.indices)
+        return np.eye(labels.max() + 1)[labels[found]].mean(1)
+
+
+def site_hashes(sites: np.ndarray) -> np.ndarray:
+    """A model knows its sites by these, and holds no names."""
+    names, back = np.unique(sites, return_inverse=True)
+    return seeded_hashes(names, 0)[back]
+
+
+def site_numbers(known: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """Each site's position among the sorted hashes `known`, or -1."""
+    hashes = site_hashes(sites)
+    return np.where(np.isin(hashes, known), np.searchsorted(known, hashes), -1).astype(np.int32)
+
+
+@dataclasses.dataclass(frozen=True)
+class SitePrior:
+    """The classes' shares among the training rows of the site or, for a new site, among all."""
+
+    def fit(self, train: Features, labels: np.ndarray, key: Array) -> dict[str, np.ndarray]:
+        known, site = np.unique(site_hashes(train.sites), return_inverse=True)
+        counts = np.zeros((len(known), labels.max() + 1))
+        np.add.at(counts, (site, labels), 1)
+        return {"sites": known, "counts": counts}
+
+    def predict(self, state: dict[str, np.ndarray], held_out: Features) -> np.ndarray:
+        counts = np.vstack([state["counts"], state["counts"].sum(0)])
+        return (counts / counts.sum(1, keepdims=True))[site_numbers(state["sites"], held_out.sites)]

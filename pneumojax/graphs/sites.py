@@ -1,0 +1,176 @@
+"""The multi-site graph of Song et al.: rows of one site, joined by similar features and scores.
+
+    A(v, u) = (a Sim(F_v, F_u) + b Sim(S_v, S_u)) (1 + [both are training rows of one class])
+    Sim = exp(-ρ² / 2σ²)
+
+ρ is the correlation distance between features, and half the L1 distance between scores.
+"""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from scipy import sparse
+
+from pneumojax.core.errors import InputError
+from pneumojax.graphs.config import MAX_EDGES
+from pneumojax.graphs.laplacian import Adjacency, inverse_root, weighted_graph
+from pneumojax.kernels import geometry
+from pneumojax.kernels.loops import map_blocks
+
+UNKNOWN = -1
+SMALL_SITES = 256  # Small sites share a block of up to this many rows, to compile fewer shapes.
+PAIRS_AT_ONCE = 2**21
+HELD_OUT_ROWS = 64
+
+
+class Nodes(NamedTuple):
+    """What the edges are computed from.
+
+    Attributes:
+        points: The features, as `correlation_points` gives them.
+        classes, sites: Numbers, or `UNKNOWN`. A row of an unknown site is joined to all sites.
+    """
+
+    points: Any
+    scores: Any
+    classes: Any
+    sites: Any
+
+    def take(self, rows: np.ndarray | slice) -> "Nodes":
+        return Nodes(*(column[rows] for column in self))
+
+
+class Similarity(NamedTuple):
+    a: Any
+    b: Any
+    feature_sigma: Any
+    score_sigma: Any
+
+
+@jax.jit
+def correlation_points(x: np.ndarray, training: np.ndarray) -> Array:
+    """Rows whose squared distances are twice the correlation distances between those of `x`."""
+    return geometry.embed(x, training, "correlation")[0]
+
+
+def mean_distances(nodes: Nodes) -> tuple[float, float]:
+    """The mean of each ρ over all pairs of rows, without forming the pairs."""
+    n = len(nodes.points)
+    # The i-th smallest value is the larger one in i pairs, and the smaller one in n - 1 - i.
+    gaps = (2 * np.arange(n) - n + 1) @ np.sort(nodes.scores.astype(float), 0)
+    return nodes.points.astype(float).var(0, ddof=1).sum(), gaps.sum() / (n * (n - 1))
+
+
+def edge_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Array:
+    """`[receivers, senders]`, zero between sites."""
+
+    def alike(distance: Array, sigma: Array) -> Array:
+        return jnp.exp(-0.5 * jnp.square(distance / jnp.maximum(sigma, 1e-12)))
+
+    x, y = receivers.points, senders.points
+    norms = geometry.squared_norms(x)[:, None] + geometry.squared_norms(y)[None]
+    features = norms / 2 - geometry.matmul(x, y.T)
+    columns = zip(receivers.scores.T, senders.scores.T, strict=True)
+    scores = sum(jnp.abs(v[:, None] - u[None]) for v, u in columns) / jnp.float32(2)
+    weights = similarity.a * alike(features, similarity.feature_sigma)
+    weights += similarity.b * alike(scores, similarity.score_sigma)
+    classes, sites = receivers.classes[:, None], receivers.sites[:, None]
+    one_class = (classes == senders.classes[None]) & (classes != UNKNOWN)
+    joined = (sites == senders.sites[None]) | (sites == UNKNOWN)
+    return jnp.where(joined, weights * (1 + one_class), 0)
+
+
+def blocks(sites: np.ndarray) -> list[slice]:
+    """Runs of whole sites, in rows that are sorted by site."""
+    cuts = [0]
+    for start, end in itertools.pairwise([0, *np.flatnonzero(np.diff(sites)) + 1, len(sites)]):
+        if start and end - cuts[-1] > SMALL_SITES:
+            cuts.append(start)
+    return [slice(*pair) for pair in itertools.pairwise([*cuts, len(sites)])]
+
+
+def check_complete(sites: np.ndarray) -> None:
+    if (edges := (np.unique(sites, return_counts=True)[1] ** 2).sum()) > MAX_EDGES:
+        raise InputError(
+            f"Complete sites would have {edges:,} edges, and the limit is {MAX_EDGES:,}. Set "
+            "graph.k, such as 20, to keep each row's strongest edges."
+        )
+
+
+def site_graph(nodes: Nodes, similarity: Similarity, k: int | None) -> Adjacency:
+    """The graph of rows that are sorted by site, with no self-loops.
+
+    Without `k` it is dense blocks. With it, an edge stays if it is among the `k` strongest of
+    either end.
+    """
+    parts = blocks(nodes.sites)
+    if k is None:
+        check_complete(nodes.sites)
+        return _complete(tuple(nodes.take(part) for part in parts), similarity)
+    found = [_strongest(nodes.take(p), similarity, min(k, p.stop - p.start)) for p in parts]
+    directed = sparse.block_diag([_matrix(*map(np.asarray, pair)) for pair in found], "csr")
+    both = directed.maximum(directed.T).tocoo()
+    return weighted_graph(both.col, both.row, both.data, len(nodes.sites))
+
+
+def _within(rows: Array, nodes: Nodes, similarity: Similarity) -> Array:
+    weights = edge_weights(nodes.take(rows), nodes, similarity)  # type: ignore[arg-type]
+    return jnp.where(rows[:, None] == jnp.arange(len(nodes.sites))[None], 0, weights)
+
+
+@jax.jit
+def _complete(parts: tuple[Nodes, ...], similarity: Similarity) -> tuple[Array, ...]:
+    return tuple(_within(jnp.arange(len(part.sites)), part, similarity) for part in parts)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _strongest(nodes: Nodes, similarity: Similarity, k: int) -> tuple[Array, Array]:
+    n = len(nodes.sites)
+    return map_blocks(
+        lambda rows: lax.top_k(_within(rows, nodes, similarity), k),
+        jnp.arange(n),
+        block=max(1, PAIRS_AT_ONCE // n),
+    )
+
+
+def _matrix(weights: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
+    n, k = weights.shape
+    return sparse.csr_array((weights.ravel(), columns.ravel(), k * np.arange(n + 1)), (n, n))
+
+
+def received(
+    held_out: Nodes,
+    training: Nodes,
+    similarity: Similarity,
+    k: int | None,
+    scale: np.ndarray,
+    values: np.ndarray,
+) -> np.ndarray:
+    """`Σ_u w(v, u) values_u / √(d_v d_u)` for held-out rows `v` that send to no one.
+
+    `scale` is the training graph's `D^-½`. Rows go in blocks of one size, the last one padded,
+    which gives a row the same result alone as in company.
+    """
+    n = len(held_out.sites)
+    fixed = jax.device_put((training, similarity, scale * values))
+    rows = np.minimum(np.arange(-(-n // HELD_OUT_ROWS) * HELD_OUT_ROWS), n - 1)
+    parts = [_received(held_out.take(part), *fixed, k) for part in rows.reshape(-1, HELD_OUT_ROWS)]
+    return np.concatenate(parts)[:n]
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _received(
+    held_out: Nodes, training: Nodes, similarity: Similarity, values: Array, k: int | None
+) -> Array:
+    weights = edge_weights(held_out, training, similarity)
+    if k is None:
+        total = geometry.matmul(weights, values)
+    else:
+        weights, columns = lax.top_k(weights, k)
+        total = jnp.sum(weights[..., None] * values[columns], 1)
+    return inverse_root(weights.sum(1, keepdims=True)) * total

@@ -1,0 +1,142 @@
+"""A source made ready for an experiment: read, selected and split, with each fold's features."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from pneumojax import training
+from pneumojax.backbones import Network
+from pneumojax.core.errors import InputError
+from pneumojax.core.progress import log
+from pneumojax.data import Dataset, Features, classes, sources, splits
+from pneumojax.pipeline import network_stages, storage
+from pneumojax.pipeline.chain import Chain
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.sweep import Parts
+
+
+class Extracted(NamedTuple):
+    """One fold's network, its history in each stage, and its features by split.
+
+    Attributes:
+        unsupervised: The features before supervision, if there was any.
+    """
+
+    network: Network | None
+    histories: list[training.History]
+    parts: Parts
+    unsupervised: Parts | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """
+    Attributes:
+        held_out: The splits to score.
+        donor: The run whose weights the network starts from.
+    """
+
+    dataset: Dataset
+    classes: tuple[str, ...]
+    positive: str
+    labels: np.ndarray
+    split: splits.Split
+    held_out: tuple[str, ...]
+    notes: list[str]
+    donor: Model | None
+
+    @property
+    def has_sites(self) -> bool:
+        return len(np.unique(self.dataset.sites)) > 1
+
+    def rows(self, fold: int) -> dict[str, np.ndarray]:
+        return {name: getattr(self.split.folds[fold], name) for name in ("train", *self.held_out)}
+
+    def pooled(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """A split's rows in one fold after another, and the fold of each."""
+        rows = [getattr(fold, split) for fold in self.split.folds]
+        return np.concatenate(rows), np.arange(len(rows)).repeat([len(part) for part in rows])
+
+    def labels_of(self, fold: int) -> dict[str, np.ndarray]:
+        return {name: self.labels[rows] for name, rows in self.rows(fold).items()}
+
+    def check(self, chain: Chain) -> None:
+        for fold in self.split.folds:
+            counts = {name: len(getattr(fold, name)) for name in self.held_out}
+            chain.check(self.dataset.sites[fold.train], counts)
+
+    def extract(self, experiment: Experiment, fold: int) -> Extracted:
+        stages = []
+        if self.dataset.inputs.are_images and experiment.texture != "alone":
+            stages = network_stages.train_network(
+                experiment,
+                self.dataset,
+                self.labels,
+                self.split.folds[fold],
+                keys(experiment, fold)[0],
+                self.donor.folds[0].network if self.donor else None,
+            )
+
+        def parts(network: Network | None) -> Parts:
+            found: Features = network_stages.to_features(experiment, self.dataset, network, True)
+            return {name: found.take(rows) for name, rows in self.rows(fold).items()}
+
+        *earlier, last = [network for network, _ in stages] or [None]
+        histories = [history for _, history in stages]
+        return Extracted(last, histories, parts(last), parts(earlier[0]) if earlier else None)
+
+
+def keys(experiment: Experiment, fold: int) -> Array:
+    """Of a fold's network, and of its chains."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(experiment.seed), fold))
+
+
+def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study:
+    experiment.check()
+    dataset = sources.read(source, experiment.network.image_size)
+    names = classes.find_classes(dataset)
+    positive, settled = classes.find_positive(names, experiment.data.positive)
+    split = splits.make_split(dataset, experiment.split)
+    notes = list(split.notes)
+    if not settled and len(names) == 2:
+        notes.append(
+            f"The names do not say which class is the disease. {positive!r} is taken as "
+            "positive; --positive chooses."
+        )
+    counts = (f"{name} ({(dataset.labels == name).sum()})" for name in names)
+    log.info("Classes: %s", ", ".join(counts))
+    for note in notes:
+        log.info(note)
+    return Study(
+        dataset,
+        names,
+        positive,
+        classes.encode(dataset.labels, names),
+        split,
+        ("validation", "test") if test else ("validation",),
+        notes,
+        _donor(experiment, dataset, split),
+    )
+
+
+def _donor(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Model | None:
+    config = experiment.network
+    path = Path(config.weights).expanduser()
+    if config.weights in ("imagenet", "random") or not (path.is_dir() and dataset.inputs.are_images):
+        return None
+    donor = storage.load_model(path)
+    theirs = donor.experiment.network.backbone if donor.folds[0].network else "no network"
+    if theirs != config.backbone:
+        raise InputError(f"{path} holds {theirs}, and this run's backbone is {config.backbone}.")
+    tested = np.concatenate([fold.test for fold in split.folds])
+    if seen := np.logical_or(*donor.has_seen(dataset))[tested].sum():
+        raise InputError(
+            f"The run {path} was fitted on {seen} of this run's test images, or on their "
+            "patients, so its weights would leak them. Start from a run on other data."
+        )
+    return donor
