@@ -14,6 +14,7 @@ import pandas as pd
 from pneumojax.core.errors import InputError
 
 STAGING = ".pneumojax-partial"
+FORMULA = r"(?![+-]\d*\.?\d+$)([=+@\t\r-])"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -99,6 +100,11 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write a table, with an apostrophe before any text that a spreadsheet would run."""
-    formula = r"^(?![+-]\d*\.?\d+$)([=+@\t\r-])"
-    safe = table.replace(formula, r"'\1", regex=True)
+    safe = table.replace(f"^{FORMULA}", r"'\1", regex=True)
     safe.to_csv(path, index=False, lineterminator="\n", errors="backslashreplace")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """What `write_csv` was given, as text."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return table.replace(f"^'{FORMULA}", r"\1", regex=True)

@@ -61,7 +61,8 @@ def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> An
     if origin is types.UnionType:
         return None if text.lower() in ("none", "null") else _parse(key, value, options[0], field)
     if origin is tuple:
-        items = value if isinstance(value, list | tuple) else text.strip("[]()").split(",")
+        typed = [] if text.lower() == "none" else text.strip("[]()").split(",")
+        items = value if isinstance(value, list | tuple) else typed
         return tuple(_parse(key, item, options[0], field) for item in items if str(item).strip())
     if origin is Literal or kind is bool:
         choices = {str(option).lower(): option for option in options or (True, False)}
@@ -83,5 +84,5 @@ def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> An
 def as_text(value: object) -> str:
     """A value as it is typed on the command line."""
     if isinstance(value, tuple):
-        return ",".join(map(str, value))
+        return ",".join(map(str, value)) or "none"
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)

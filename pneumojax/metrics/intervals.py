@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from pneumojax.metrics.scores import METRICS, confusion, scores
+from pneumojax.metrics.scores import METRICS, confusion, headline, scores
 
 RESAMPLES = 1000
 SHARES = set(METRICS) - {"mcc", "brier", "calibration_error"}
@@ -26,21 +27,41 @@ class Scored:
 
     @functools.cached_property
     def samples(self) -> dict[str, np.ndarray]:
-        """Each metric on the rows as they are, then on every resample. The draws depend on the
-        groups alone, so two models on the same rows are paired."""
-        _, group = np.unique(self.groups, return_inverse=True)
-        patients, rng = group.max() + 1, np.random.default_rng(0)
-        parts = [scores(self.labels, self.probabilities, self.positive, np.ones((1, len(group))))]
-        together = max(1, 2**20 // len(group))
-        for done in range(0, RESAMPLES, together):
-            size = min(together, RESAMPLES - done)
-            draws = (
-                rng.integers(patients, size=(size, patients)) + patients * np.arange(size)[:, None]
-            )
-            counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
-            weights = counts[:, group].astype(float)
-            parts.append(scores(self.labels, self.probabilities, self.positive, weights))
-        return {name: np.concatenate([part[name] for part in parts]) for name in METRICS}
+        """Each metric on the rows as they are, then on every resample."""
+        return _joined(
+            scores(self.labels, self.probabilities, self.positive, weights)
+            for weights in _weightings(self.groups)
+        )
+
+
+def _weightings(groups: np.ndarray) -> Iterator[np.ndarray]:
+    """The rows as they are, then the resamples, some at a time.
+
+    The draws depend on the groups alone, so two models on the same rows are paired.
+    """
+    _, group = np.unique(groups, return_inverse=True)
+    patients, rng = group.max() + 1, np.random.default_rng(0)
+    yield np.ones((1, len(group)))
+    together = max(1, 2**17 // len(group))
+    for done in range(0, RESAMPLES, together):
+        size = min(together, RESAMPLES - done)
+        draws = rng.integers(patients, size=(size, patients)) + patients * np.arange(size)[:, None]
+        counts = np.bincount(draws.ravel(), minlength=draws.size).reshape(draws.shape)
+        yield counts.T[group].astype(float).T
+
+
+def _joined(parts: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    listed = list(parts)
+    return {name: np.concatenate([part[name] for part in listed]) for name in listed[0]}
+
+
+def headline_samples(models: Sequence[Scored]) -> list[dict[str, np.ndarray]]:
+    """The accuracy and AUC of `Scored.samples`, for many models on the same rows."""
+    parts = [
+        [headline(model.labels, model.probabilities, model.positive, weights) for model in models]
+        for weights in _weightings(models[0].groups)
+    ]
+    return [_joined(own) for own in zip(*parts, strict=True)]
 
 
 def _interval(samples: np.ndarray) -> list[float] | None:
@@ -54,34 +75,35 @@ def _estimate(samples: np.ndarray) -> float | None:
     return None if np.isnan(samples[0]) else float(samples[0])
 
 
+def estimates(samples: Mapping[str, np.ndarray], of: Scored | None = None) -> dict[str, Any]:
+    """Each metric, and their `intervals`. An undefined metric is `None`.
+
+    A perfect score is perfect in every resample. Given the rows that the samples are `of`, it gets
+    the exact binomial bound instead, for the patients of the rarest class.
+    """
+    intervals = {name: _interval(values) for name, values in samples.items()}
+    if of is not None:
+        fewest = min(len(np.unique(of.groups[of.labels == c])) for c in np.unique(of.labels))
+        bound = 0.025 ** (1 / fewest)
+        for name in intervals.keys() & {*SHARES, "mcc"}:
+            if (interval := intervals[name]) and interval[0] > 1 - 1e-9:
+                intervals[name] = [bound if name in SHARES else 2 * bound - 1, 1.0]
+            elif interval == [0, 0] and name in SHARES:
+                intervals[name] = [0.0, 1 - bound]
+    return {**{name: _estimate(values) for name, values in samples.items()}, "intervals": intervals}
+
+
 def summarise(scored: Scored) -> dict[str, Any]:
-    """The form that `metrics.json` gives a split. An undefined metric is `None`."""
-    intervals = {name: _interval(samples) for name, samples in scored.samples.items()}
-    # A perfect score is perfect in every resample. It gets the exact binomial bound instead, for
-    # the patients of the rarest class.
-    fewest = min(
-        len(np.unique(scored.groups[scored.labels == c])) for c in np.unique(scored.labels)
-    )
-    bound = 0.025 ** (1 / fewest)
-    for name in (*SHARES, "mcc"):
-        if (interval := intervals[name]) and interval[0] > 1 - 1e-9:
-            intervals[name] = [bound if name in SHARES else 2 * bound - 1, 1.0]
-        elif interval == [0, 0] and name in SHARES:
-            intervals[name] = [0.0, 1 - bound]
+    """The form that `metrics.json` gives a split."""
     table = confusion(scored.labels, scored.probabilities, np.ones((1, len(scored.labels))))
     return {
         "n": len(scored.labels),
         "patients": len(np.unique(scored.groups)),
-        **{name: _estimate(samples) for name, samples in scored.samples.items()},
-        "intervals": intervals,
+        **estimates(scored.samples, scored),
         "confusion": table[0].astype(int).tolist(),
     }
 
 
-def difference(first: Scored, second: Scored) -> dict[str, Any]:
-    """`first` less `second` on the same rows, with paired intervals."""
-    gaps = {name: first.samples[name] - second.samples[name] for name in ("accuracy", "auc")}
-    return {
-        **{name: _estimate(gap) for name, gap in gaps.items()},
-        "intervals": {name: _interval(gap) for name, gap in gaps.items()},
-    }
+def difference(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """`first` less `second`, from their samples on the same rows, with paired intervals."""
+    return estimates({name: first[name] - second[name] for name in ("accuracy", "auc")})

@@ -40,19 +40,46 @@ def operating_points(
     truth: np.ndarray, score: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """True and false positives at each distinct threshold, from the highest down."""
-    values, level = np.unique(-score, return_inverse=True)
-    hits, misses = (_totals(weights * side, level, len(values)) for side in (truth, ~truth))
-    return hits.cumsum(1), misses.cumsum(1)
+    order = np.argsort(-score)
+    ends = np.flatnonzero(np.diff(score[order], append=-np.inf))
+
+    def passed(side: np.ndarray) -> np.ndarray:
+        totals = np.zeros((side.sum() + 1, len(weights)))
+        np.cumsum(weights.T[order[side]], 0, out=totals[1:])
+        return totals[side.cumsum()[ends]].T
+
+    return passed(truth[order]), passed(~truth[order])
 
 
-def ranking(
-    truth: np.ndarray, score: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """AUC and average precision of one class against the rest."""
-    found, false = operating_points(truth, score, weights)
-    hits, misses = np.diff(found, prepend=0), np.diff(false, prepend=0)
-    auc = _ratio((misses * (found - hits / 2)).sum(1), found[:, -1] * false[:, -1])
-    return auc, _ratio((hits * _ratio(found, found + false, 0)).sum(1), found[:, -1])
+def _auc(found: np.ndarray, false: np.ndarray) -> np.ndarray:
+    trapezoids = np.einsum("st,st->s", np.diff(false), found[:, 1:] + found[:, :-1])
+    return _ratio(trapezoids + false[:, 0] * found[:, 0], 2 * found[:, -1] * false[:, -1])
+
+
+def _average_precision(found: np.ndarray, false: np.ndarray) -> np.ndarray:
+    hits = np.diff(found, prepend=0)
+    return _ratio((hits * _ratio(found, found + false, 0)).sum(1), found[:, -1])
+
+
+def reported_classes(count: int, positive: int) -> list[int]:
+    """The classes that a per-class metric is the mean over."""
+    return [positive] if count == 2 else list(range(count))
+
+
+def _mean_of_defined(values: np.ndarray) -> np.ndarray:
+    return _ratio(np.nansum(values, 1), (~np.isnan(values)).sum(1))
+
+
+def headline(
+    labels: np.ndarray, probabilities: np.ndarray, positive: int, weights: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The accuracy and AUC of `scores`, without the cost of the rest."""
+    aucs = [
+        _auc(*operating_points(labels == c, probabilities[:, c], weights))
+        for c in reported_classes(probabilities.shape[1], positive)
+    ]
+    right = (probabilities.argmax(1) == labels).astype(float)
+    return {"accuracy": weights @ right / weights.sum(1), "auc": _mean_of_defined(np.stack(aucs, 1))}
 
 
 def forecasts(
@@ -82,16 +109,15 @@ def scores(
     right, actual, called = np.diagonal(table, 0, 1, 2), table.sum(2), table.sum(1)
     total = actual.sum(1)
     others = total[:, None] - actual
-    reported = [positive] if count == 2 else list(range(count))
+    reported = reported_classes(count, positive)
 
     def mean(per_class: np.ndarray, classes: list[int] | slice = reported) -> np.ndarray:
-        chosen = per_class[:, classes]
-        defined = ~np.isnan(chosen) & ((actual[:, classes] > 0) | (count == 2))
-        return _ratio(np.where(defined, chosen, 0).sum(1), defined.sum(1))
+        return _mean_of_defined(np.where((actual > 0) | (count == 2), per_class, np.nan)[:, classes])
 
     ranked = np.full((2, len(weights), count), np.nan)
     for c in reported:
-        ranked[:, :, c] = ranking(labels == c, probabilities[:, c], weights)
+        points = operating_points(labels == c, probabilities[:, c], weights)
+        ranked[:, :, c] = _auc(*points), _average_precision(*points)
     spread = (total**2 - (actual**2).sum(1)) * (total**2 - (called**2).sum(1))
     errors = (probabilities - np.eye(count)[labels]) ** 2
     forecast, event, bins = forecasts(labels, probabilities, positive)

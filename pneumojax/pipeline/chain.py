@@ -9,6 +9,7 @@ from jax import Array
 from pneumojax.classifiers import KNN, Classifier, GraphClassifier, SitePrior
 from pneumojax.core.errors import InputError
 from pneumojax.data import Features
+from pneumojax.graphs import GraphConfig
 from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.transforms import RandomGraph, Reconstruction, Transform
 
@@ -82,17 +83,16 @@ def chains(experiment: Experiment, sites: bool = True) -> dict[str, Chain]:
         for name in steps
     }
 
-    def classifier(order: int = graph.order, random: bool = False) -> Classifier:
+    def classifier(graph: GraphConfig, random: bool = False) -> Classifier:
         if experiment.classifier not in GCNS:
             return getattr(experiment, experiment.classifier)
         by_site = experiment.classifier == "site_gcn"
-        kept = dataclasses.replace(graph, order=order)
-        return GraphClassifier(kept, experiment.gcn, by_site, random)
+        return GraphClassifier(graph, experiment.gcn, by_site, random)
 
-    variants = {RESULT: Chain(transforms, classifier())}
+    variants = {RESULT: Chain(transforms, classifier(graph))}
     if experiment.has_graph:
         others = {name: step for name, step in transforms.items() if name != "graph"}
         drawn = transforms | ({"graph": RandomGraph(**vars(graph))} if "graph" in steps else {})
-        variants["no_graph"] = Chain(others, classifier(order=0))
-        variants["random_graph"] = Chain(drawn, classifier(random=True))
+        variants["no_graph"] = Chain(others, classifier(GraphConfig(k=1, order=0)))
+        variants["random_graph"] = Chain(drawn, classifier(graph, random=True))
     return variants | ({"site_only": Chain({}, SitePrior())} if sites else {})

@@ -59,6 +59,7 @@ def provenance(dataset: Dataset) -> dict[str, Any]:
             "rows": len(dataset),
             "hash": dataset.content_hash(),
             "synthetic": dataset.synthetic,
+            "images": dataset.inputs.are_images,
         },
         "versions": {
             "pneumojax": pneumojax.__version__,
@@ -89,7 +90,7 @@ def write_results(
         rows = scored[split][name]
         found = metrics.summarise(rows)
         if name != RESULT:
-            found["result_minus_control"] = metrics.difference(scored[split][RESULT], rows)
+            found["result_minus_control"] = metrics.difference(scored[split][RESULT].samples, rows.samples)
         if (sites[split] != "").any() and (name == RESULT or split == lead):
             found["sites"] = _by_site(rows, sites[split], split)
         return found

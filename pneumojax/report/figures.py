@@ -19,7 +19,7 @@ from scipy import special
 
 from pneumojax.metrics import Scored
 from pneumojax.metrics.scores import forecasts, operating_points
-from pneumojax.report.names import NAMES
+from pneumojax.report.names import CONTROLS, NAMES
 from pneumojax.training import History
 
 # The Okabe-Ito palette, which colour-blind readers can tell apart.
@@ -66,18 +66,12 @@ def _square(x: str, y: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def _short(name: str, most: int = 24) -> str:
+def short(name: str, most: int = 24) -> str:
     return name if len(name) <= most else "…" + name[1 - most :]
 
 
-def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Figure]:
-    """ROC and precision-recall curves: of the run and its controls, or of each class."""
-    result = scored["result"]
-    if len(classes) == 2:
-        shown = [name for name in ("result", "no_graph", "random_graph") if name in scored]
-        lines = [(NAMES[name], scored[name], result.positive) for name in shown]
-    else:
-        lines = [(_short(name), result, number) for number, name in enumerate(classes)]
+def curves(lines: Sequence[tuple[str, Scored, int]]) -> dict[str, Figure]:
+    """ROC and precision-recall curves, each from a name, its rows and a class."""
     roc, roc_axes = _square("1 − specificity", "Sensitivity")
     recall, recall_axes = _square("Recall (sensitivity)", "Precision")
     names = []
@@ -96,7 +90,7 @@ def curves(scored: Mapping[str, Scored], classes: Sequence[str]) -> dict[str, Fi
             roc_axes.plot(np.r_[0, false] / false[-1], np.r_[0, found] / found[-1], **look)
             precision = found / (found + false)
             recall_axes.step(np.r_[0, found] / found[-1], np.r_[precision[0], precision], **look)
-            names.append(name)
+            names.append(short(name))
     for axes in (roc_axes, recall_axes):
         axes.set(xlim=UNIT, ylim=UNIT)
         if names:
@@ -111,7 +105,7 @@ def confusion(table: np.ndarray, classes: Sequence[str]) -> Figure:
     figure, axes = _square("Predicted", "Label")
     shares = table / np.maximum(table.sum(1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    names = [_short(name, 14) for name in classes]
+    names = [short(name, 14) for name in classes]
     axes.set_xticks(range(len(names)), names, rotation=0 if len(names) < 4 else 90)
     axes.set_yticks(range(len(names)), names, rotation=90 if len(names) < 4 else 0, va="center")
     for (row, column), count in np.ndenumerate(table if len(names) <= 12 else table[:0]):
@@ -123,7 +117,7 @@ def confusion(table: np.ndarray, classes: Sequence[str]) -> Figure:
 
 def calibration(scored: Scored, classes: Sequence[str]) -> Figure:
     forecast, event, bins = forecasts(scored.labels, scored.probabilities, scored.positive)
-    what = _short(classes[scored.positive]) if len(classes) == 2 else "the top class"
+    what = short(classes[scored.positive]) if len(classes) == 2 else "the top class"
     figure, axes = _square(f"Predicted probability of {what}", "Observed share")
     counts = np.bincount(bins)
     filled = counts > 0
@@ -139,8 +133,8 @@ def calibration(scored: Scored, classes: Sequence[str]) -> Figure:
     return figure
 
 
-def controls(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
-    """Accuracy and AUC, with their intervals, for the run and each control."""
+def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
+    """Accuracy and AUC, with their intervals, for a run and its controls or for several runs."""
     figure = Figure((7.8, 0.9 + 0.3 * len(rows)))
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (metric, title) in zip(
@@ -148,12 +142,12 @@ def controls(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
     ):
         for y, (name, figures) in enumerate(rows.items()):
             if figures[metric] is not None:
-                colour = {"result": BLUE, "sorted_batches": RED}.get(name, GREY)
+                colour = RED if figures.get("leaks_labels") else GREY if name in CONTROLS else BLUE
                 axes.plot(figures["intervals"][metric], [y, y], color=colour)
                 axes.plot(figures[metric], y, "o", color=colour)
         axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
-    panels[0].set_yticks(range(len(rows)), [NAMES[name] for name in rows])
+    panels[0].set_yticks(range(len(rows)), [short(NAMES.get(name, name), 40) for name in rows])
     return figure
 
 
@@ -189,7 +183,7 @@ def scatter(features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Seq
         x_name, y_name = (f"Component {i + 1} ({share[i]:.0%} of variance)" for i in range(2))
         axes.set(title=title * (len(features) > 1), xlabel=x_name, ylabel=y_name)
     dots = [Line2D([], [], ls="", marker="o", color=colour) for colour in colours[: len(PALETTE)]]
-    figure.legend(dots, [_short(name) for name in classes[: len(dots)]], loc="outside right center")
+    figure.legend(dots, [short(name) for name in classes[: len(dots)]], loc="outside right center")
     return figure
 
 
@@ -202,8 +196,8 @@ def gallery(images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str
         axes.set_axis_off()
     for axes, image, (name, label, predicted, p) in zip(panels, images, captions, strict=False):
         axes.imshow(image, cmap="gray", vmin=0, vmax=255)
-        called = f"called {_short(predicted, 18)}, p = {p:.3f}"
+        called = f"called {short(predicted, 18)}, p = {p:.3f}"
         axes.set_title(
-            f"{_short(Path(name).name, 28)}\nlabel {_short(label)}\n{called}", fontsize=7
+            f"{short(Path(name).name, 28)}\nlabel {short(label)}\n{called}", fontsize=7
         )
     return figure

@@ -74,11 +74,11 @@ def write(
     mistakes = _captions(result, rows, classes, worst)
     data = f"{rows.name[:30]}{' (synthetic)' * rows.synthetic}"
     with figures.style():
-        drawn = figures.curves(scored, classes)
+        drawn = figures.curves(_lines(scored, classes))
         drawn["confusion"] = figures.confusion(np.array(summary[lead]["confusion"]), classes)
         drawn["calibration"] = figures.calibration(result, classes)
         if controls:
-            drawn["controls"] = figures.controls(compared)
+            drawn["controls"] = figures.intervals(compared)
         if any(about.histories):
             drawn["learning"] = figures.learning(about.histories)
         captions = dict.fromkeys(FIGURES, f"{data}, {lead} split, n = {len(rows)}")
@@ -113,6 +113,15 @@ def write(
         names=NAMES,
         metric_names=METRICS,
     )
+
+
+def _lines(scored: Mapping[str, Scored], classes: Sequence[str]) -> list[tuple[str, Scored, int]]:
+    """The run and its graph's controls or, with more than two classes, each class."""
+    result = scored["result"]
+    if len(classes) > 2:
+        return [(name, result, number) for number, name in enumerate(classes)]
+    shown = [name for name in ("result", "no_graph", "random_graph", "site_only") if name in scored]
+    return [(NAMES[name], scored[name], result.positive) for name in shown]
 
 
 def _from_each_class(

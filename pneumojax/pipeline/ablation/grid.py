@@ -1,0 +1,106 @@
+"""From the settings that a user varies to the cells of an ablation."""
+
+import dataclasses
+import itertools
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pneumojax.core import settings
+from pneumojax.core.errors import InputError
+from pneumojax.pipeline import effects
+from pneumojax.pipeline.experiment import Experiment
+
+MOST_RUNS = 20_000
+Cells = Path | Sequence[Mapping[str, Any]]
+
+
+class Cell(NamedTuple):
+    values: dict[str, Any]  # Of every varied setting.
+    experiment: Experiment
+
+    def with_seed(self, seed: int) -> Experiment:
+        return dataclasses.replace(self.experiment, seed=seed)
+
+
+class Grid(NamedTuple):
+    cells: list[Cell]
+    seeds: list[int]
+
+    def check_effects(self, images: bool) -> None:
+        """Refuse a varied setting that no cell uses."""
+        idle = [effects.idle(cell.experiment, images) for cell in self.cells]
+        for key in self.cells[0].values:
+            if all(key in reasons for reasons in idle):
+                raise InputError(f"Varying {key} has no effect, because {idle[0][key]}.")
+
+
+def make_grid(
+    resolve: Callable[[Mapping[str, Any]], Experiment],
+    vary: Mapping[str, Iterable[Any]],
+    cells: Cells | None,
+    seeds: int,
+) -> Grid:
+    """Each listed cell with each combination of the varied values.
+
+    Args:
+        resolve: From a cell's changes to its experiment.
+        seeds: How many, counting up from the experiment's own.
+    """
+    listed = [{}] if cells is None else _read(cells) if isinstance(cells, Path) else list(cells)
+    listed = [settings.flatten(cell) for cell in listed]
+    options = {key: _values(key, values) for key, values in vary.items()}
+    keys = list(dict.fromkeys(itertools.chain(*listed)))
+    if twice := options.keys() & keys:
+        raise InputError(f"{', '.join(twice)} is both varied and set by the cells. Drop one.")
+    if not (keys := keys + list(options)) or not listed:
+        raise InputError("Nothing is varied. Add --vary KEY=V1,V2 or --cells FILE.")
+    if "seed" in keys:
+        raise InputError("Give the number of seeds with --seeds, and the first with --seed.")
+    count = len(listed) * math.prod(map(len, options.values())) * seeds
+    if not 1 <= count <= MOST_RUNS:
+        raise InputError(f"Cells times seeds must be from 1 to {MOST_RUNS:,}; got {count:,}.")
+    found: dict[object, Cell] = {}
+    for cell, combination in itertools.product(listed, itertools.product(*options.values())):
+        experiment = resolve(cell | dict(zip(options, combination, strict=True)))
+        experiment.check()
+        known = {entry.key: entry.value for entry in settings.walk(experiment)}
+        found.setdefault(tuple(known.items()), Cell({k: known[k] for k in keys}, experiment))
+    return Grid(list(found.values()), list(range(experiment.seed, experiment.seed + seeds)))
+
+
+def _values(key: str, given: Iterable[Any]) -> list[Any]:
+    """Text is split at commas. Inside one value, `+` then joins the items of a list."""
+    if not isinstance(given, str):
+        values = list(given) if isinstance(given, Iterable) else [given]
+    else:
+        values = [value.strip() for value in given.split(",") if value.strip()]
+        if key in ("transforms", "network.hidden", "data.classes", "data.sites"):
+            values = [value.replace("+", ",") for value in values]
+    if not values:
+        raise InputError(f"{key} is given no value to vary over.")
+    return values
+
+
+def _read(path: Path) -> list[Mapping[str, Any]]:
+    """A JSON list of objects, or a table with a setting in each column. Blanks change nothing."""
+    if not path.is_file():
+        raise InputError(f"The file of cells, {path}, does not exist.")
+    if path.suffix.lower() != ".json":
+        head, *rows = read_rows(path) or [[]]
+        keys = [key.strip().lower() for key in head]
+        if len(set(named := list(filter(None, keys)))) < len(named):
+            raise InputError(f"{path} names a setting twice in its first row.")
+        cells = [dict(p for p in itertools.zip_longest(keys, row) if p[1]) for row in rows]
+        if any(not key for cell in cells for key in cell):
+            raise InputError(f"{path} has a value with no setting's name above it.")
+        return list(cells)
+    try:
+        listed = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    if not (isinstance(listed, list) and all(isinstance(cell, dict) for cell in listed)):
+        raise InputError(f'{path} must hold a list of cells, such as [{{"graph.k": 4}}].')
+    return listed

@@ -1,0 +1,101 @@
+"""The held-out probabilities of many experiments, each cached as soon as it is known."""
+
+import dataclasses
+import importlib.metadata
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from pneumojax.core import cache, progress
+from pneumojax.core.plugins import code_of
+from pneumojax.pipeline.batch_controls import SORTED, sorted_by_class
+from pneumojax.pipeline.chain import RESULT, Chain, chains
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.network_stages import environment
+from pneumojax.pipeline.study import Study, keys
+from pneumojax.pipeline.sweep import Outcome, sweep
+
+BySplit = dict[str, np.ndarray]
+STAGE = "cells"
+SOURCES = (
+    *(f"{package}/*.py" for package in ("kernels", "graphs", "training")),
+    *("transforms/*.py", "classifiers/*.py", "pipeline/chain.py", "pipeline/sweep.py"),
+)
+
+
+class Job(NamedTuple):
+    """An experiment's result, or the control of this name."""
+
+    study: Study
+    experiment: Experiment
+    name: str = RESULT
+
+    @property
+    def chain(self) -> Chain:
+        return chains(self.experiment)[RESULT if self.name == SORTED else self.name]
+
+
+def compute(jobs: Sequence[Job], description: str) -> tuple[list[BySplit], int]:
+    """Each job's probabilities, pooled over its folds, and how many fits were not in the cache."""
+    groups: dict[object, list[int]] = {}
+    for number, (study, e, name) in enumerate(jobs):
+        network = (e.seed, e.enhance, e.network, e.augment, e.train, e.supervision, e.texture)
+        groups.setdefault((id(study), network, name == SORTED), []).append(number)
+    folds: list[list[BySplit]] = [[] for _ in jobs]
+    fitted = 0
+    with progress.bar(description, sum(len(job.study.split.folds) for job in jobs)) as advance:
+        for numbers in groups.values():
+            alike = [jobs[number] for number in numbers]
+            for fold in range(len(alike[0].study.split.folds)):
+                found, new = _fold(alike, fold, advance)
+                fitted += new
+                for number, outcome in zip(numbers, found, strict=True):
+                    folds[number].append(outcome)
+    pooled = [{name: np.concatenate([f[name] for f in own]) for name in own[0]} for own in folds]
+    return pooled, fitted
+
+
+def _fold(jobs: list[Job], fold: int, advance: Callable[[int], None]) -> tuple[list[BySplit], int]:
+    """Jobs that share their features."""
+    study, experiment, name = jobs[0]
+    parts, labels = study.extract(experiment, fold).parts, study.labels_of(fold)
+    key = keys(experiment, fold)[1]
+
+    def run(steps: list[Chain]) -> Iterator[Outcome]:
+        if name == SORTED:
+            return sorted_by_class(steps, parts, labels, key)
+        return sweep(steps, parts, labels["train"], key)
+
+    shared = cache.fingerprint(
+        *(getattr(rows, f.name) for rows in parts.values() for f in dataclasses.fields(rows)),
+        *(labels.values() if name == SORTED else [labels["train"]]),
+        np.asarray(jax.random.key_data(key)),
+        environment(*SOURCES),
+        importlib.metadata.version("scikit-learn"),
+    )
+    names = [_entry(shared, job.chain) for job in jobs]
+    distinct = {entry: job.chain for entry, job in zip(names, jobs, strict=True)}
+    new = [entry for entry in distinct if not (cache.root() / STAGE / entry).exists()]
+
+    def stored(entry: str, known: BySplit | None = None) -> BySplit:
+        def build(folder: Path) -> None:
+            found = known or next(run([distinct[entry]]))[1]
+            np.savez(folder / "probabilities.npz", allow_pickle=False, **found)
+
+        with np.load(cache.stage(STAGE, entry, build) / "probabilities.npz") as arrays:
+            return dict(arrays)
+
+    advance(len(jobs) - len(new))
+    found = {entry: stored(entry) for entry in distinct.keys() - new}
+    for number, outcome in run([distinct[entry] for entry in new]):
+        found[new[number]] = stored(new[number], outcome)
+        advance(1)
+    return [found[entry] for entry in names], len(new)
+
+
+def _entry(shared: str, chain: Chain) -> str:
+    parts = (*chain.transforms.values(), chain.classifier)
+    return cache.fingerprint(shared, chain, [code_of(type(part)) for part in parts])

@@ -1,0 +1,73 @@
+"""The page and the tables of an ablation. Validation figures come first."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pneumojax.core.settings import as_text
+from pneumojax.report import html, tables
+from pneumojax.report.names import NAMES
+
+FILES = ("table.md", "table.tex", "report.html", "figures")
+FIGURE_FILES = tuple(
+    f"figures/{name}.{suffix}"
+    for name in ("heat_map-*", "curves-*", "k_over_n")
+    for suffix in ("png", "pdf")
+)
+HEADLINE = {"auc": "AUC", "accuracy": "accuracy"}
+
+
+def describe(values: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}={as_text(value)}" for key, value in values.items())
+
+
+def _rows(summary: Mapping[str, Any], splits: list[str]) -> list[dict[str, str]]:
+    def figures(of: Mapping[str, Any], mark: str = "") -> dict[str, str]:
+        return {
+            f"{split.capitalize()} {name}{mark}": tables.with_interval(of[split], metric)
+            for split in splits
+            for metric, name in HEADLINE.items()
+        }
+
+    return [
+        {key: as_text(value) for key, value in cell["values"].items()}
+        | figures(cell)
+        | (figures(cell["sorted_batches"], ", sorted (leaks)") if "sorted_batches" in cell else {})
+        for cell in summary["cells"]
+    ]
+
+
+def write(folder: Path, summary: Mapping[str, Any]) -> None:
+    from pneumojax.report import ablation_figures, figures
+
+    best, seeds = summary["cells"][summary["winner"]], len(summary["seeds"])
+    splits = [split for split in ("validation", "test") if split in best]
+    data = f"{summary['dataset']['name'][:30]}{' (synthetic)' * summary['dataset']['synthetic']}"
+    over = f"mean of {seeds} seeds" if seeds > 1 else "one seed"
+    tables.write(
+        folder / "table",
+        pd.DataFrame(_rows(summary, splits)),
+        f"{summary['recipe']}, preset {summary['preset']}, on {data}: {over}, with 95% intervals "
+        f"by patient. Best on validation: {describe(best['values'])}.",
+    )
+    caption = f"{data}, validation split, n = {best['validation']['n']}, {over}"
+    (folder / "figures").mkdir()
+    with figures.style():
+        pictures = [
+            (words, html.embed(figures.save(figure, folder / "figures" / name, caption)))
+            for name, words, figure in ablation_figures.draw(summary)
+        ]
+    html.write(
+        folder / "report.html",
+        "ablation",
+        summary=summary,
+        best=best,
+        data=data,
+        over=over,
+        rows={split: _rows(summary, [split]) for split in splits},
+        pictures=pictures,
+        names=NAMES,
+        describe=describe,
+    )

@@ -1,0 +1,71 @@
+"""What `compare` writes."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from pneumojax.core import outputs
+from pneumojax.metrics import Scored
+from pneumojax.report import html, tables
+
+FILES = ("comparison.json", "comparison.csv", "table.md", "table.tex", "report.html", "figures")
+FIGURE_FILES = tuple(
+    f"figures/{name}.{suffix}" for name in ("runs", "roc") for suffix in ("png", "pdf")
+)
+TESTS = ("delong_p", "delong_p_holm", "mcnemar_p", "mcnemar_p_holm")
+
+
+def _p(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.2g}"
+
+
+def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]) -> pd.DataFrame:
+    """Write `FILES`, and return the table of pairs."""
+    from pneumojax.report import figures
+
+    one = next(iter(summary["runs"].values()))
+    data = f"{one['dataset']['name'][:30]}{' (synthetic)' * summary['synthetic']}"
+    caption = f"{data}, {summary['split']} split, n = {one['n']}"
+    rows, shown = [], []
+    for pair in summary["pairs"]:
+        gap = pair["difference"]
+        rows.append({name: pair[name] for name in ("first", "second")})
+        for metric, (low, high) in ((m, i or (None, None)) for m, i in gap["intervals"].items()):
+            rows[-1] |= {f"{metric}_difference": gap[metric], f"{metric}_low": low}
+            rows[-1] |= {f"{metric}_high": high}
+        rows[-1] |= {test: pair[test] for test in TESTS}
+        shown.append(
+            {
+                "First": pair["first"],
+                "Second": pair["second"],
+                "Difference in AUC": tables.with_interval(gap, "auc", "{:+.3f}"),
+                "DeLong p": _p(pair["delong_p_holm"]),
+                "Difference in accuracy": tables.with_interval(gap, "accuracy", "{:+.3f}"),
+                "McNemar p": _p(pair["mcnemar_p_holm"]),
+            }
+        )
+    outputs.write_json(folder / "comparison.json", summary)
+    outputs.write_csv(folder / "comparison.csv", table := pd.DataFrame(rows))
+    method = "First less second, with 95% intervals by patient and Holm-adjusted p-values."
+    tables.write(folder / "table", pd.DataFrame(shown), f"{caption}. {method}")
+    with figures.style():
+        drawn = {"runs": figures.intervals(summary["runs"])}
+        if len(summary["classes"]) == 2:
+            lines = [(name, rows, rows.positive) for name, rows in scored.items()]
+            drawn["roc"] = figures.curves(lines[: len(figures.PALETTE)])["roc"]
+        pictures = {
+            name: html.embed(figures.save(figure, folder / "figures" / name, caption))
+            for name, figure in drawn.items()
+        }
+    html.write(
+        folder / "report.html",
+        "comparison",
+        summary=summary,
+        data=data,
+        one=one,
+        pairs=shown,
+        pictures=pictures,
+    )
+    return table
