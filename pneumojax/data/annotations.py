@@ -10,7 +10,7 @@ import numpy as np
 from pneumojax.core.errors import InputError
 
 Annotations = dict[str, list[str]]
-"""`ids`, and any of `labels`, `splits`, `sites` and `patients`."""
+"""`ids`, and any of `labels`, `splits`, `sites`, `patients` and `subtypes`."""
 
 # The names that a column or array may have, best first, without case or punctuation.
 _ID = "(s|ids?|no|nr|num|number|code)"
@@ -20,12 +20,14 @@ NAMES = {
     "splits": ("splits?", "partition"),
     "sites": ("sites?",),
     "patients": (f"patient{_ID}?", f"(subject|person){_ID}?|pid|mrn", "patientname", f"case{_ID}"),
+    "subtypes": ("subtypes?",),
 }
 SPLITS = {"train": "train(ing)?", "validation": "val(id(ation)?)?", "test": "test(ing)?"}
 # Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
     r"person\d+_(?:bacteria|virus)(?=_)|(?:(?:normal2-)?im|bacteria|virus|normal)-\d+(?=-\d)"
 )
+KERMANY_SUBTYPES = {"bacteria": "bacterial", "virus": "viral"}
 
 
 def tidy(text: str) -> str:
@@ -44,7 +46,7 @@ def split_name(text: str) -> str:
 
 def find_column(column: str, names: Sequence[str], source: object) -> int | None:
     """The position among `names` of the one that holds `column`."""
-    for pattern in NAMES[column]:
+    for pattern in NAMES.get(column, ()):
         found = [
             at
             for at, name in enumerate(names)
@@ -73,13 +75,15 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
     for row, split in zip(ids, given, strict=True):
         if split and not spelled[split]:
             raise InputError(f"The split of {row} is {split!r}. Use train, validation or test.")
-    patients = zip(column("patients"), ids, strict=True)
+    named = [_patient_from_name(row) for row in ids]
+    subtypes = [next((s for k, s in KERMANY_SUBTYPES.items() if k in n), "") for n in named]
     return {
         "ids": array(ids),
         "labels": array(column("labels")),
         "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
-        "patients": array(patient or _patient_from_name(row) for patient, row in patients),
+        "patients": array(a or b for a, b in zip(column("patients"), named, strict=True)),
+        "subtypes": array(a or b for a, b in zip(column("subtypes"), subtypes, strict=True)),
     }
 
 

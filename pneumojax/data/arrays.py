@@ -12,7 +12,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.data.annotations import Annotations, find_column
 
 MAX_BYTES = 8 * 2**30
-COLUMNS = ("ids", "labels", "splits", "sites", "patients")
+COLUMNS = ("ids", "labels", "splits", "sites", "patients", "subtypes", "copies")
 MEDMNIST_SPLITS = ("train", "val", "test")
 
 

@@ -2,12 +2,13 @@
 
 import dataclasses
 import re
+from collections.abc import Iterable
 
 import numpy as np
 
 from pneumojax.core.errors import InputError, listing, unknown
-from pneumojax.core.settings import setting
 from pneumojax.data.annotations import tidy
+from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset
 
 NEGATIVE = re.compile(
@@ -18,9 +19,78 @@ MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
 
 
-@dataclasses.dataclass(frozen=True)
-class DataConfig:
-    positive: str | None = setting(None, "The disease class; by default told from the names")
+def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Dataset:
+    """Apply `subtypes`, `merge`, `classes` and `sites`.
+
+    `classes` may name a class as it is called before or after the other steps.
+
+    Args:
+        strict: False for an external test set, which may lack a class and has its own sites.
+    """
+    fine = _subtyped(dataset, strict) if config.subtypes else dataset.labels
+    merges = _merges(config.merge)
+    merged = np.array([merges.get(label, label) for label in fine.tolist()], str)
+    spellings = np.stack([dataset.labels, fine, merged])
+    wanted, sites = ([tidy(name) for name in names] for names in (config.classes, config.sites))
+    if strict:
+        _require_known("class", merges, fine, dataset.name)
+        _require_known("class", wanted, spellings, dataset.name)
+        _require_known("site", sites, dataset.sites, dataset.name)
+    keep = np.ones(len(dataset), bool)
+    if wanted:
+        keep &= np.isin(spellings, wanted).any(0)
+    if sites and strict:
+        keep &= np.isin(dataset.sites, sites)
+    chosen = dataclasses.replace(dataset, labels=merged)
+    if keep.all():
+        return chosen
+    which = f"of the {'classes and sites' if sites and strict else 'classes'} chosen"
+    if not keep.any():
+        raise InputError(f"No row of {dataset.name} is {which}: {', '.join(wanted + sites)}.")
+    return chosen.take(np.flatnonzero(keep)).noting(
+        f"Left out {(~keep).sum()} rows that are not {which}."
+    )
+
+
+def _subtyped(dataset: Dataset, strict: bool) -> np.ndarray:
+    known = dataset.subtypes != ""
+    if strict and not known.any():
+        raise InputError(
+            f"{dataset.name} has no subtypes. They come from a `subtype` column, or from file "
+            "names such as person1_virus_6.jpeg. Add them, or set data.subtypes=false."
+        )
+    if missing := dataset.ids[~known & np.isin(dataset.labels, dataset.labels[known])].tolist():
+        raise InputError(
+            f"{len(missing)} rows have no subtype, and others of their class do. Give them one "
+            f"in a `subtype` column, or remove them:{listing(missing, 10)}"
+        )
+    return np.where(known, dataset.subtypes, dataset.labels)
+
+
+def _merges(entries: Iterable[str]) -> dict[str, str]:
+    """The new name of each merged class."""
+    merges: dict[str, str] = {}
+    for entry in entries:
+        new, _, parts = map(tidy, entry.partition("="))
+        # A class's own name may end in a plus, as `covid+` does.
+        olds = [tidy(old) for old in re.split(r"\+(?! ?\+|$)", parts)]
+        if not new or not all(olds):
+            raise InputError(
+                f"Write a merge as NEW=OLD+OLD, like rest=normal+viral; got {entry!r}."
+            )
+        for old in olds:
+            if merges.setdefault(old, new) != new:
+                raise InputError(f"{old!r} is merged into {merges[old]!r} and {new!r}. Keep one.")
+    return merges
+
+
+def _require_known(kind: str, names: Iterable[str], column: np.ndarray, source: str) -> None:
+    known = sorted(set(column.ravel().tolist()) - {""})
+    for name in names:
+        if not known:
+            raise InputError(f"{source} does not give the {kind} of any row, so none is {name!r}.")
+        if name not in known:
+            raise unknown(kind, name, known)
 
 
 def require_labels(dataset: Dataset) -> None:

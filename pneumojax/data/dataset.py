@@ -8,6 +8,7 @@ import numpy as np
 from pneumojax.core.cache import fingerprint
 
 SPLITS = ("train", "validation", "test")
+THUMBNAIL = 64
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,12 +38,18 @@ class Rows:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Inputs and what is known of each. Columns hold text, which is empty where nothing is known.
+    """Inputs and what is known of each. Text is empty where nothing is known.
 
     Attributes:
         inputs: Grey `uint8` images `[n, size, size]`, or feature vectors `[n, width]`.
-        digests: A hash of each row's full-size pixels, or of its vector. Copies share it.
+        digests: A hash of each row's full-size pixels, or of its vector. Identical rows share it.
+        copies: A name that a row shares with its copies, identical or near, and with no other.
         splits: The source's own split: `train`, `validation`, `test` or empty.
+        subtypes: A finer label, such as `viral`.
+        files: The path of each row's image file.
+        shapes: Each image's full height and width, `[n, 2]`; zeros for features.
+        thumbnails: The images at `THUMBNAIL` px, whatever their size in `inputs`.
+        notes: What the user should be told of how the rows were read and chosen.
     """
 
     name: str
@@ -53,7 +60,13 @@ class Dataset:
     splits: np.ndarray
     sites: np.ndarray
     patients: np.ndarray
+    copies: np.ndarray
+    subtypes: np.ndarray
+    files: np.ndarray
+    shapes: np.ndarray
+    thumbnails: Rows | None = None
     synthetic: bool = False
+    notes: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -63,7 +76,11 @@ class Dataset:
 
     def take(self, rows: np.ndarray) -> "Dataset":
         columns: dict[str, Any] = {name: column[rows] for name, column in self.columns().items()}
-        return dataclasses.replace(self, inputs=self.inputs.take(rows), **columns)
+        small = None if self.thumbnails is None else self.thumbnails.take(rows)
+        return dataclasses.replace(self, inputs=self.inputs.take(rows), thumbnails=small, **columns)
+
+    def noting(self, *notes: str) -> "Dataset":
+        return dataclasses.replace(self, notes=(*self.notes, *notes))
 
     def content_hash(self) -> str:
         """A hash of the rows' content and annotations, whatever their order and names."""

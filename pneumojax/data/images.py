@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import PIL
@@ -15,7 +16,7 @@ from PIL import Image, ImageOps
 
 from pneumojax.core import cache, progress
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data.dataset import Rows
+from pneumojax.data.dataset import THUMBNAIL, Rows
 
 MAX_PIXELS = 80_000_000
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
@@ -26,6 +27,13 @@ SUFFIXES = {
 }
 
 THREADS = min(16, os.cpu_count() or 1)
+
+
+class Decoded(NamedTuple):
+    images: Rows
+    thumbnails: Rows | None
+    digests: np.ndarray
+    shapes: np.ndarray
 
 
 def to_grey(pixels: np.ndarray) -> Image.Image:
@@ -58,8 +66,8 @@ def decode(path: Path) -> Image.Image:
         return to_grey(np.asarray(image)) if image.mode[0] in "IF" else image.convert("L")
 
 
-def read_files(paths: Sequence[Path], size: int) -> tuple[Rows, np.ndarray]:
-    """Decode image files once for each content and size. Returns the images and their digests."""
+def read_files(paths: Sequence[Path], size: int) -> Decoded:
+    """Decode image files once for each content and size."""
 
     def file_hash(path: Path) -> str:
         try:
@@ -74,7 +82,7 @@ def read_files(paths: Sequence[Path], size: int) -> tuple[Rows, np.ndarray]:
     return _cached(hashes, lambda row: decode(paths[row]), names, size)
 
 
-def read_arrays(images: np.ndarray, size: int) -> tuple[Rows, np.ndarray]:
+def read_arrays(images: np.ndarray, size: int) -> Decoded:
     """The same for pixels `[n, height, width]` or `[n, height, width, channels]`."""
     hashes = [cache.fingerprint(image) for image in images]
     names = [f"image {row}" for row in range(len(images))]
@@ -83,13 +91,16 @@ def read_arrays(images: np.ndarray, size: int) -> tuple[Rows, np.ndarray]:
 
 def _cached(
     hashes: list[str], picture: Callable[[int], Image.Image], names: list[str], size: int
-) -> tuple[Rows, np.ndarray]:
+) -> Decoded:
     distinct, first, index = np.unique(hashes, return_index=True, return_inverse=True)
 
     def build(folder: Path) -> None:
-        shape = (len(distinct), size, size)
-        pool = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, shape)
+        pools = [
+            np.lib.format.open_memmap(folder / name, "w+", np.uint8, (len(distinct), side, side))
+            for name, side in (("images.npy", size), ("thumbnails.npy", THUMBNAIL))
+        ]
         digests, failures = [""] * len(distinct), {}
+        shapes = np.zeros((len(distinct), 2), int)
 
         def store(at: int) -> None:
             try:
@@ -99,8 +110,10 @@ def _cached(
             except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
                 failures[at] = str(getattr(error, "strerror", None) or error)
             else:
-                pool[at] = image.resize((size, size), Image.Resampling.BILINEAR)
+                for pool in pools:
+                    pool[at] = image.resize(pool.shape[1:], Image.Resampling.BILINEAR)
                 digests[at] = cache.fingerprint(np.asarray(image))
+                shapes[at] = image.height, image.width
 
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
@@ -120,10 +133,13 @@ def _cached(
                 f"{len(bad)} of {len(names)} images cannot be read. Mend or remove them:"
                 + listing(bad, 200)
             )
-        pool.flush()
+        for pool in pools:
+            pool.flush()
         np.save(folder / "digests.npy", digests)
+        np.save(folder / "shapes.npy", shapes)
 
     key = cache.fingerprint(distinct, size, cache.code("data/images.py"), PIL.__version__)
     folder = cache.stage("images", key, build)
-    pool = np.load(folder / "images.npy", mmap_mode="r")
-    return Rows(pool, index), np.load(folder / "digests.npy")[index]
+    large, small = (np.load(folder / f"{n}.npy", mmap_mode="r") for n in ("images", "thumbnails"))
+    facts = (np.load(folder / f"{name}.npy")[index] for name in ("digests", "shapes"))
+    return Decoded(Rows(large, index), Rows(small, index), *facts)

@@ -1,26 +1,81 @@
 """From what the user names to a `Dataset`."""
 
+import dataclasses
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from pneumojax.core.cache import fingerprint
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data import arrays, folders, images, manifests, phantom, pneumoniamnist
-from pneumojax.data.annotations import Annotations, to_columns
+from pneumojax.data import (
+    arrays,
+    copies,
+    folders,
+    images,
+    joining,
+    manifests,
+    phantom,
+    pneumoniamnist,
+)
+from pneumojax.data.annotations import Annotations, tidy, to_columns
+from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset, Rows
 
-Source = str | os.PathLike[str] | Mapping[str, ArrayLike]
-Unlabelled = Source | np.ndarray | Sequence[str | os.PathLike[str]]
+OneSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
+Source = OneSource | Sequence[OneSource]
+Unlabelled = OneSource | np.ndarray | Sequence[str | os.PathLike[str]]
 
+DEFAULTS = DataConfig()
 KINDS = "a folder, a manifest (.csv or .tsv), an .npz file, pneumoniamnist or phantom"
 
 
-def read(source: Source, image_size: int) -> Dataset:
-    """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name."""
+def read(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
+    """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name.
+
+    A list of them is joined. Each becomes a site, unless it has sites of its own and is not
+    written as `NAME=SOURCE`.
+    """
+    given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    if not given:
+        raise InputError(f"No source was given. A source is {KINDS}.")
+    parts: dict[str, Dataset] = {}
+    for number, item in enumerate(given, 1):
+        site, place = _site_and_place(item)
+        part = _read_one(place, image_size)
+        name = site or _default_name(place, number)
+        if name in parts:
+            raise InputError(f"Two sources are called {name!r}. Write each as NAME=SOURCE.")
+        if site or len(given) > 1:
+            sites = np.where((part.sites == "") | bool(site), name, part.sites)
+            part = dataclasses.replace(part, sites=sites)
+        parts[name] = part
+    dataset = joining.join(parts) if len(parts) > 1 else part
+    if config.near_copies:
+        return copies.with_near_copies(dataset)
+    return dataclasses.replace(dataset, copies=dataset.digests)
+
+
+def _site_and_place(item: OneSource) -> tuple[str, OneSource]:
+    named = re.fullmatch(r"([^=/\\]+)=(.+)", item) if isinstance(item, str) else None
+    if named and not Path(named[0]).exists():
+        return tidy(named[1]), named[2]
+    return "", item
+
+
+def _default_name(source: OneSource, number: int) -> str:
+    if isinstance(source, Mapping):
+        return f"source{number}"
+    path = Path(source).expanduser().resolve()
+    name = path.stem if path.is_file() else path.name
+    return tidy(path.parent.name if name.lower() == "manifest" else name)
+
+
+def _read_one(source: OneSource, image_size: int) -> Dataset:
     if isinstance(source, Mapping):
         return _from_arrays(source, "arrays", image_size)
     if not isinstance(source, str | os.PathLike):
@@ -34,9 +89,9 @@ def read(source: Source, image_size: int) -> Dataset:
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if manifest := manifests.find_manifest(path):
-        return _from_files(manifest.parent, manifests.read_manifest(manifest), name, image_size)
+        return _from_folder(manifest.parent, manifests.read_manifest(manifest), name, image_size)
     if path.is_dir():
-        return _from_files(path, folders.read_folder(path), name, image_size)
+        return _from_folder(path, folders.read_folder(path), name, image_size)
     if path.suffix.lower() == ".npz":
         return _from_arrays(arrays.load_npz(path), name, image_size)
     raise InputError(f"{source} is not {KINDS}.")
@@ -48,7 +103,7 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
     if isinstance(inputs, Mapping):
-        return read(inputs, image_size)
+        return _read_one(inputs, image_size)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     files: dict[str, Path] = {}
     for item in given:
@@ -59,10 +114,10 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
         if item in ("phantom", "pneumoniamnist") or path.suffix.lower() == ".npz":
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
-            return read(item, image_size)
+            return _read_one(item, image_size)
         if manifest := manifests.find_manifest(path):
             if len(given) == 1:
-                return read(item, image_size)
+                return _read_one(item, image_size)
             listed = [manifest.parent / name for name in manifests.read_manifest(manifest)["ids"]]
             files |= {file.as_posix(): file for file in listed}
         elif path.is_dir():
@@ -73,28 +128,31 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
             files[path.as_posix()] = path
     if not files:
         raise InputError("No images were given.")
-    rows, digests = images.read_files(list(files.values()), image_size)
-    return _dataset("images", rows, digests, {"ids": list(files)})
+    return _from_files(list(files.values()), {"ids": list(files)}, "images", image_size)
 
 
-def read_any(source: Source, image_size: int) -> Dataset:
+def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read a source with its annotations, or a folder of loose images without any."""
     folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if folder and folder.is_dir() and all(f.parent == folder for f in folders.image_files(folder)):
-        return read_unlabelled(source, image_size)
-    return read(source, image_size)
+        return read_unlabelled(folder, image_size)
+    return read(source, image_size, config)
 
 
-def _from_files(root: Path, annotations: Annotations, name: str, size: int) -> Dataset:
-    rows, digests = images.read_files([root / path for path in annotations["ids"]], size)
-    return _dataset(name, rows, digests, annotations)
+def _from_folder(root: Path, annotations: Annotations, name: str, size: int) -> Dataset:
+    return _from_files([root / path for path in annotations["ids"]], annotations, name, size)
+
+
+def _from_files(paths: list[Path], annotations: Annotations, name: str, size: int) -> Dataset:
+    dataset = _dataset(name, images.read_files(paths, size), annotations)
+    return dataclasses.replace(dataset, files=np.array([str(path.absolute()) for path in paths]))
 
 
 def _from_arrays(named: Mapping[str, ArrayLike], name: str, size: int) -> Dataset:
     inputs, annotations = arrays.read_arrays(named, name)
     synthetic = bool(np.any(named.get("synthetic", False)))
     if inputs.ndim > 2:
-        return _dataset(name, *images.read_arrays(inputs, size), annotations, synthetic)
+        return _dataset(name, images.read_arrays(inputs, size), annotations, synthetic)
     bad = [annotations["ids"][row] for row in np.flatnonzero(~(np.abs(inputs) < 1e15).all(1))]
     if bad:
         raise InputError(
@@ -103,10 +161,27 @@ def _from_arrays(named: Mapping[str, ArrayLike], name: str, size: int) -> Datase
         )
     vectors = inputs.astype(np.float32) + 0  # Adding zero makes -0 and 0 hash alike.
     digests = np.array([fingerprint(vector) for vector in vectors])
-    return _dataset(name, Rows.all_of(vectors), digests, annotations, synthetic)
+    decoded = images.Decoded(Rows.all_of(vectors), None, digests, np.zeros((len(vectors), 2), int))
+    return _dataset(name, decoded, annotations, synthetic)
 
 
 def _dataset(
-    name: str, rows: Rows, digests: np.ndarray, annotations: Annotations, synthetic: bool = False
+    name: str,
+    decoded: images.Decoded,
+    annotations: Annotations,
+    synthetic: bool = False,
 ) -> Dataset:
-    return Dataset(name, rows, digests=digests, synthetic=synthetic, **to_columns(annotations))
+    rows, thumbnails, digests, shapes = decoded
+    given = np.array(annotations.get("copies", digests))
+    return Dataset(
+        name,
+        rows,
+        digests=digests,
+        copies=np.where(given == "", digests, given),
+        files=np.full(len(rows), ""),
+        shapes=shapes,
+        thumbnails=thumbnails,
+        synthetic=synthetic,
+        notes=(),
+        **to_columns(annotations),
+    )

@@ -14,19 +14,23 @@ from pneumojax.data.dataset import SPLITS, Dataset, seeded_hashes
 
 SMALLEST_VALIDATION = 50
 SMALLEST_VALIDATION_CLASS = 5
+BY_SITE = "leave-site-out"
 
 
 @dataclasses.dataclass(frozen=True)
 class SplitConfig:
-    kind: str = setting("auto", "official, holdout or kfold:N; auto is official if there is one")
+    kind: str = setting(
+        "auto", "official, holdout, kfold:N or leave-site-out; auto is official if there is one"
+    )
     test: float = setting(0.2, "Share of the rows that holdout keeps for the test", 0.01, 0.9)
     validation: float = setting(0.1, "Share of the training rows drawn for validation", 0.01, 0.5)
     seed: int = setting(0, "Seed of drawn splits, apart from the run's seed", 0, 2**31 - 1)
 
     def check(self) -> None:
-        if not re.fullmatch(r"auto|official|holdout|kfold:([2-9]|[1-9]\d)", self.kind):
+        if not re.fullmatch(rf"auto|official|holdout|{BY_SITE}|kfold:([2-9]|[1-9]\d)", self.kind):
             raise InputError(
-                f"Unknown split {self.kind!r}. Choose official, holdout or kfold:N, N from 2 to 99."
+                f"Unknown split {self.kind!r}. Choose official, holdout, {BY_SITE} or kfold:N, "
+                "N from 2 to 99."
             )
 
 
@@ -39,17 +43,20 @@ class Fold(NamedTuple):
 
 
 class Split(NamedTuple):
+    """`names` has each fold's number or, under leave-site-out, the site that it leaves out."""
+
     kind: str
     folds: list[Fold]
     notes: list[str]
+    names: list[str]
 
 
 def link_groups(dataset: Dataset) -> np.ndarray:
-    """Number the sets of rows that are joined by a patient or by identical pixels.
+    """Number the sets of rows that are joined by a patient or by copies of an image.
 
     The numbers follow the rows' content, not their order or names.
     """
-    _, image = np.unique(dataset.digests, return_inverse=True)
+    _, image = np.unique(dataset.copies, return_inverse=True)
     known = dataset.patients != ""
     _, patient = np.unique(dataset.patients[known], return_inverse=True)
     nodes = 2 * len(dataset)
@@ -68,16 +75,19 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
     if kind == "auto":
         kind = "official" if (dataset.splits != "").any() else "holdout"
     everything = np.ones(len(dataset), bool)
+    if kind != "official" and given["test"].any():
+        notes.append(f"The source's own split is set aside: {kind} draws from all its rows.")
+    sites = _site_names(dataset) if kind == BY_SITE else []
     if kind == "official":
         parts = [_official(dataset, given, groups, config, notes)]
+    elif kind == BY_SITE:
+        parts = [_without_site(dataset, site, groups, notes) for site in sites]
     else:
-        if given["test"].any():
-            notes.append(f"The source's own split is set aside: {kind} draws from all its rows.")
         count = int(kind.partition(":")[2] or 0)
         shares = [1 / count] * count if count else [config.test, 1 - config.test]
         side = _deal(dataset, everything, groups, shares, config.seed)
         parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
-    if kind != "official" and not (dataset.patients != "").any():
+    if kind not in ("official", BY_SITE) and not (dataset.patients != "").any():
         notes.append(
             "No patients are given, so each image counts as its own. If anyone has several, "
             "list them in a manifest's `patient` column, or they can fall on both sides."
@@ -90,7 +100,7 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
     folds: list[Fold] = []
     left_out = ~everything
     for train, validation, test in parts:
-        torn = _under_two_labels(dataset, train | validation)
+        torn = under_two_labels(dataset, train | validation)
         train, validation, left_out = train & ~torn, validation & ~torn, left_out | torn
         if _too_few(dataset, train, validation, config.validation):
             shares = [config.validation, 1 - config.validation]
@@ -106,7 +116,40 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         notes.append(
             f"Did not train on {left_out.sum()} rows that hold an image under two labels: {names}."
         )
-    return Split(kind, folds, notes)
+    return Split(kind, folds, notes, sites or [str(number) for number in range(len(folds))])
+
+
+def _site_names(dataset: Dataset) -> list[str]:
+    sites = sorted(set(dataset.sites.tolist()) - {""})
+    if len(sites) < 2:
+        raise InputError(
+            f"{BY_SITE} needs two or more sites, and {dataset.name} has {len(sites)}. Add a "
+            "`site` column, or join several sources."
+        )
+    if missing := dataset.ids[dataset.sites == ""].tolist():
+        raise InputError(
+            f"{len(missing)} rows have no site, which {BY_SITE} needs. Give them one, or choose "
+            f"sites with --sites:{listing(missing, 10)}"
+        )
+    return sites
+
+
+def _without_site(
+    dataset: Dataset, site: str, groups: np.ndarray, notes: list[str]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    test = dataset.sites == site
+    train = ~np.isin(groups, groups[test])
+    if lost := sorted(set(dataset.labels.tolist()) - set(dataset.labels[train].tolist())):
+        raise InputError(
+            f"With the site {site!r} left out, the class {lost[0]!r} has no training rows. Merge "
+            "or remove that class (--merge, --classes), or choose other sites (--sites)."
+        )
+    if shared := (~train & ~test).sum():
+        notes.append(
+            f"With {site} left out, dropped {shared} training rows that share a patient or a copy "
+            "of an image with it."
+        )
+    return train, np.zeros_like(test), test
 
 
 def _official(
@@ -139,7 +182,7 @@ def _official(
         shared = rows & np.isin(groups, groups[other])
         if shared.any():
             notes.append(
-                f"Dropped {shared.sum()} {name} rows that share a patient or an identical image "
+                f"Dropped {shared.sum()} {name} rows that share a patient or a copy of an image "
                 f"with the {other_name} split."
             )
         return rows & ~shared
@@ -149,10 +192,20 @@ def _official(
     return drop(train, "training", validation, "validation"), validation, test
 
 
-def _under_two_labels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    labels = pd.Series(dataset.labels[rows]).groupby(dataset.digests[rows]).transform("nunique")
+def under_two_labels(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    """Which of `rows`, a mask, have a copy among them with another label.
+
+    Near copies within one patient do not count: they can be neighbouring slices of a scan.
+    """
+
+    def varies(column: np.ndarray, within: np.ndarray) -> np.ndarray:
+        return pd.Series(column[rows]).groupby(within[rows]).transform("nunique").to_numpy() > 1
+
+    people = np.where(dataset.patients == "", dataset.digests, dataset.patients)
     torn = np.zeros(len(dataset), bool)
-    torn[rows] = labels.to_numpy() > 1
+    torn[rows] = varies(dataset.labels, dataset.digests) | (
+        varies(dataset.labels, dataset.copies) & varies(people, dataset.copies)
+    )
     return torn
 
 
@@ -192,6 +245,7 @@ def _deal(
 ) -> np.ndarray:
     """Deal whole groups of `rows` to sides, keeping each class near `shares`. Other rows get -1.
 
+    Sides take turns, so dealing one site after another keeps each site near the shares too.
     scikit-learn's grouped splitters cannot both stratify and take uneven shares, and depend on
     the order of the rows.
     """
@@ -202,11 +256,15 @@ def _deal(
     luck = np.zeros(len(counts), np.uint64)
     names = np.where(dataset.patients == "", dataset.digests, dataset.patients)[rows]
     np.maximum.at(luck, group, seeded_hashes(names, seed))
+    # A group that spans sites goes with the smallest, where it weighs most.
+    _, number, sizes = np.unique(dataset.sites[rows], return_inverse=True, return_counts=True)
+    site = np.full(len(counts), len(sizes))
+    np.minimum.at(site, group, sizes.argsort(kind="stable").argsort()[number])
     wanted = np.outer(shares, counts.sum(0))
     held, sides = np.zeros_like(wanted), np.zeros(len(counts), int)
     # A group that could swamp a side is placed first, while the others can still make up for it.
     large = (counts > np.maximum(wanted.min(0) / 4, 1)).any(1)
-    for at in np.lexsort((luck, -counts.sum(1) * large)):
+    for at in np.lexsort((luck, site, -counts.sum(1) * large)):
         fullness = (held + counts[at] / 2) / wanted @ counts[at]
         sides[at] = fullness.argmin()
         held[sides[at]] += counts[at]

@@ -23,8 +23,8 @@ def test_one_picture_in_many_forms_is_one_image(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
     grey.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
-    rows, digests = images.read_files(sorted(tmp_path.iterdir()), 16)
-    from_array, array_digest = images.read_arrays(PIXELS[None] / 255, 16)
+    rows, _, digests, _ = images.read_files(sorted(tmp_path.iterdir()), 16)
+    from_array, _, array_digest, _ = images.read_arrays(PIXELS[None] / 255, 16)
     assert set(digests) == set(array_digest)
     assert (rows[:] == np.asarray(grey.resize((16, 16), Image.Resampling.BILINEAR))).all()
     assert (from_array[0] == rows[0]).all()

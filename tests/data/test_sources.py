@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from pneumojax import InputError
-from pneumojax.data import classes, phantom, pneumoniamnist, sources
+from pneumojax.data import arrays, classes, phantom, pneumoniamnist, sources
 
 CLEAN = "path,label,split,site,patient\na/é.png,covid,train,NA,007\nb/2.png,normal,val,Zoë,7\n"
 
@@ -60,8 +60,7 @@ def test_manifests_as_people_save_them(tmp_path, content):
     save(tmp_path, "a/é.png", "b/2.png")
     (tmp_path / "manifest.csv").write_bytes(content)
     columns = {name: list(column) for name, column in sources.read(tmp_path, 8).columns().items()}
-    del columns["digests"]
-    assert columns == {
+    assert {name: columns[name] for name in arrays.COLUMNS[:5]} == {
         "ids": ["a/é.png", "b/2.png"],
         "labels": ["covid", "normal"],
         "splits": ["train", "validation"],

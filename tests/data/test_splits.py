@@ -22,6 +22,8 @@ def tangled(seed, n=300, classes=3):
             "labels": image % classes,
             "patients": patients,
             "splits": splits,
+            "sites": rng.integers(3, size=n),
+            "copies": np.where(image % 10 < 2, image // 30 * 3 + image % classes, -1 - image),
         },
         0,
     )
@@ -33,7 +35,7 @@ def simple(labels, **columns):
     )
 
 
-@given(st.integers(0, 10**6), st.sampled_from(["official", "holdout", "kfold:3"]))
+@given(st.integers(0, 10**6), st.sampled_from(["official", "holdout", "kfold:3", "leave-site-out"]))
 def test_no_patient_or_copy_is_on_two_sides_and_order_is_irrelevant(seed, kind):
     data = tangled(seed)
     folds = make_split(data, SplitConfig(kind)).folds
@@ -41,6 +43,7 @@ def test_no_patient_or_copy_is_on_two_sides_and_order_is_irrelevant(seed, kind):
     for fold, other in zip(folds, make_split(shuffled, SplitConfig(kind)).folds, strict=True):
         for a, b in itertools.combinations(fold, 2):
             assert not set(data.digests[a]) & set(data.digests[b])
+            assert not set(data.copies[a]) & set(data.copies[b])
             assert set(data.patients[a]) & set(data.patients[b]) <= {""}
         for a, b in zip(fold, other, strict=True):
             assert list(data.digests[a]) == list(shuffled.digests[b])
@@ -57,13 +60,31 @@ def test_drawn_splits_keep_shares_and_classes_and_follow_their_seed():
     assert len(set(fold.test) & set(make_split(data, SplitConfig(seed=1)).folds[0].test)) < 70
 
 
+def test_drawn_splits_keep_each_sites_classes_even_with_many_small_sites():
+    sites = np.r_[np.repeat([0, 1, 2], [600, 100, 50]), 3:253]
+    data = simple(np.arange(1000) % 2, sites=sites)
+    (fold,) = make_split(data, SplitConfig()).folds
+    cells = 2 * np.minimum(sites, 3) + np.arange(1000) % 2
+    assert list(np.bincount(cells[fold.test])) == [60, 60, 10, 10, 5, 5, 25, 25]
+
+
+def test_each_site_is_left_out_with_its_patients():
+    sites, patients = np.repeat(["b", "a", "c"], 60), np.r_[179, 179, 2:180]
+    data = simple(np.arange(180) % 2, sites=sites, patients=patients)
+    split = make_split(data, SplitConfig("leave-site-out"))
+    assert split.names == ["a", "b", "c"]
+    assert [set(sites[fold.test]) for fold in split.folds] == [{"a"}, {"b"}, {"c"}]
+    assert [len(fold.train) + len(fold.validation) for fold in split.folds] == [120, 119, 118]
+    assert "With c left out, dropped 2 training rows" in split.notes[1]
+
+
 def test_overlap_in_a_given_split_costs_the_training_side_and_is_counted():
     splits = np.repeat(["train", "val", "test"], [100, 60, 40])
     patients = np.r_[[199, 199, 199], 3:200]
     split = make_split(simple(np.arange(200) % 2, splits=splits, patients=patients), SplitConfig())
     assert [len(rows) for rows in split.folds[0]] == [97, 60, 40]
     assert split.notes == [
-        "Dropped 3 training rows that share a patient or an identical image with the test split."
+        "Dropped 3 training rows that share a patient or a copy of an image with the test split."
     ]
 
 
@@ -98,6 +119,9 @@ def test_an_image_under_two_labels_is_left_out():
         ("abab" * 5, {"splits": ["train"] * 19 + [""]}, "auto", "1 rows have no split"),
         ("abab" * 5, {"patients": [1] * 20}, "holdout", "split is empty"),
         ("abab" * 5, {}, "kfold:1", "Unknown split"),
+        ("abab" * 5, {}, "leave-site-out", "two or more sites"),
+        ("abab", {"sites": ["x", "y", "y", ""]}, "leave-site-out", "1 rows have no site"),
+        ("abab" * 5, {"sites": list("xyzy" * 5)}, "leave-site-out", "'y' left out, the class 'b'"),
     ],
 )
 def test_impossible_splits_are_named(labels, columns, kind, message):

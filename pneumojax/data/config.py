@@ -1,0 +1,15 @@
+"""How a source is read, and which of its rows and classes a run uses."""
+
+import dataclasses
+
+from pneumojax.core.settings import setting
+
+
+@dataclasses.dataclass(frozen=True)
+class DataConfig:
+    positive: str | None = setting(None, "The disease class; by default told from the names")
+    classes: tuple[str, ...] = setting((), "Keep only these classes")
+    merge: tuple[str, ...] = setting((), "Classes to join, each as NEW=OLD+OLD")
+    sites: tuple[str, ...] = setting((), "Keep only these sites")
+    subtypes: bool = setting(False, "Use subtypes, such as bacterial and viral, as classes")
+    near_copies: bool = setting(True, "Count resized and recompressed images as copies")

@@ -1,0 +1,151 @@
+"""Copies of one image: identical, or resized, recompressed or given another contrast.
+
+Different chests look alike at a coarse scale, so that scale only proposes pairs. A pair is a copy
+if its finest detail agrees too.
+"""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, ndimage, sparse
+
+from pneumojax.core import cache
+from pneumojax.data.dataset import THUMBNAIL, Dataset, Rows
+from pneumojax.kernels import nearest_neighbors
+
+COARSE = 16
+CANDIDATES = 5
+# Different chests reach 0.45. Below the thumbnail's size they have less detail, and reach 0.66.
+THRESHOLD, THRESHOLD_IF_SMALL = 0.6, 0.72
+# Below this correlation, lining a pair up does not lift it to the threshold.
+WORTH_ALIGNING = 0.4
+SIGNATURE_SIDE = 32
+BLOCK = 256
+
+
+class Pairs(NamedTuple):
+    """Two row numbers for each pair, `[n, 2]`, and how well their detail agrees, at most 1."""
+
+    rows: np.ndarray
+    similarity: np.ndarray
+    are_copies: np.ndarray
+
+
+def similar_pairs(dataset: Dataset) -> Pairs:
+    """Look-alike images that are not identical, whether copies or not."""
+    if dataset.thumbnails is None:
+        return Pairs(np.empty((0, 2), int), np.empty(0), np.empty(0, bool))
+    folder, first, _ = _compared(dataset.thumbnails, dataset.digests)
+    rows, similarity = first[np.load(folder / "pairs.npy")], np.load(folder / "similarity.npy")
+    return Pairs(rows, similarity, similarity >= _thresholds(dataset)[rows].min(1))
+
+
+def with_near_copies(dataset: Dataset) -> Dataset:
+    """The same rows, with near copies joined in `copies`."""
+    pairs = similar_pairs(dataset)
+    return joined(dataset, pairs.rows[pairs.are_copies])
+
+
+def joined(dataset: Dataset, pairs: np.ndarray) -> Dataset:
+    """Name in `copies`, by its lowest digest, each set that pairs, digests or `copies` join."""
+    for column in (dataset.digests, dataset.copies):
+        _, first, back = np.unique(column, return_index=True, return_inverse=True)
+        pairs = np.concatenate([pairs, np.c_[np.arange(len(dataset)), first[back]]])
+    graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(dataset),) * 2)
+    _, component = sparse.csgraph.connected_components(graph, directed=False)
+    order = np.argsort(dataset.digests)
+    _, lowest = np.unique(component[order], return_index=True)
+    return dataclasses.replace(dataset, copies=dataset.digests[order[lowest]][component])
+
+
+def signatures(dataset: Dataset) -> np.ndarray:
+    """128 bytes for each row, which recognise a near copy and do not show the picture.
+
+    They are the signs of random projections of its detail (Charikar, 2002). Rows of features
+    have none, and give no rows.
+    """
+    if dataset.thumbnails is None:
+        return np.empty((0, SIGNATURE_SIDE**2 // 8), np.uint8)
+    folder, _, back = _compared(dataset.thumbnails, dataset.digests)
+    return np.load(folder / "signatures.npy")[back]
+
+
+def matches(dataset: Dataset, stored: np.ndarray) -> np.ndarray:
+    """Whether each row is a near copy of an image whose signature is in `stored`."""
+    own = signatures(dataset)
+    if not len(own) or not len(stored):
+        return np.zeros(len(dataset), bool)
+    bits, reference = (np.unpackbits(part, axis=1).astype(np.float32) for part in (own, stored))
+    nearest = nearest_neighbors(bits, 1, reference=reference, metric="sqeuclidean")
+    # The share of bits that differ estimates the angle between two images' detail.
+    angle = np.pi * np.asarray(nearest.distances)[:, 0] / bits.shape[1]
+    return (np.cos(angle) >= _thresholds(dataset)) & own.any(1)
+
+
+def _thresholds(dataset: Dataset) -> np.ndarray:
+    return np.where(dataset.shapes.min(1) < THUMBNAIL, THRESHOLD_IF_SMALL, THRESHOLD)
+
+
+def _compared(thumbnails: Rows, digests: np.ndarray) -> tuple[Path, np.ndarray, np.ndarray]:
+    """The cached comparison of the distinct images, a row for each, and each row's image."""
+    distinct, first, back = np.unique(digests, return_index=True, return_inverse=True)
+
+    def build(folder: Path) -> None:
+        images = thumbnails.take(first)
+        detail = np.empty((len(images), THUMBNAIL, THUMBNAIL), np.int8)
+        coarse, signs = [], []
+        for at in range(0, len(images), BLOCK):
+            block = images[at : at + BLOCK].astype(np.float32)
+            detail[at : at + BLOCK] = _detail(block)
+            signs.append(_signature(detail[at : at + BLOCK]))
+            cells = block.reshape(len(block), *(COARSE, THUMBNAIL // COARSE) * 2)
+            coarse.append(cells.mean((2, 4)).reshape(len(block), -1))
+        pairs = _candidates(np.concatenate(coarse))
+        blocks = np.array_split(pairs, len(pairs) // BLOCK + 1)
+        similarity = np.concatenate([_similarity(*detail[block.T]) for block in blocks])
+        np.save(folder / "pairs.npy", pairs[similarity >= WORTH_ALIGNING])
+        np.save(folder / "similarity.npy", similarity[similarity >= WORTH_ALIGNING])
+        np.save(folder / "signatures.npy", np.concatenate(signs))
+
+    key = cache.fingerprint(distinct, cache.code("data/copies.py", "data/images.py"))
+    return cache.stage("copies", key, build), first, back
+
+
+def _detail(images: np.ndarray) -> np.ndarray:
+    """The finest band, at one strength everywhere so that frames and letters do not rule it."""
+    band = images - ndimage.gaussian_filter(images, 0.7, axes=(1, 2))
+    strength = np.sqrt(ndimage.uniform_filter(band**2, 9, axes=(1, 2)) + 0.1)
+    return np.rint(14 * band / strength)  # The ratio is at most 9, so this fits in int8.
+
+
+def _signature(detail: np.ndarray) -> np.ndarray:
+    # Stored runs hold signatures, so the signs must not depend on NumPy's generators.
+    stream = np.frombuffer(hashlib.shake_256(b"pneumojax").digest(THUMBNAIL**2), np.uint8)
+    flips = np.where(stream % 2, 1, -1).astype(np.float32).reshape(THUMBNAIL, THUMBNAIL)
+    mixed = fft.dctn(detail * flips, axes=(1, 2))[:, :SIGNATURE_SIDE, :SIGNATURE_SIDE]
+    return np.packbits(mixed.reshape(len(detail), -1) > 0, axis=1)
+
+
+def _candidates(coarse: np.ndarray) -> np.ndarray:
+    if len(coarse) <= 32:  # Trying every pair is quicker than compiling a search.
+        return np.transpose(np.triu_indices(len(coarse), 1))
+    found = np.asarray(nearest_neighbors(coarse, CANDIDATES, metric="correlation").indices)
+    pairs = np.c_[np.arange(len(coarse)).repeat(CANDIDATES), found.ravel()]
+    return np.unique(np.sort(pairs), axis=0)
+
+
+def _similarity(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """2⟨a, b⟩ / (|a|² + |b|²), less the part of a − b that a slight shift or stretch explains."""
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    total, apart = (np.einsum("nij,nij->n", x, x) for x in (a + b, a - b))
+    close = np.flatnonzero(total - apart > WORTH_ALIGNING * (total + apart))
+    down, across = np.gradient(a[close] + b[close], axis=(1, 2))
+    ramp = np.linspace(-1, 1, THUMBNAIL, dtype=np.float32)
+    motions = np.stack([down, down * ramp[:, None], across, across * ramp], 1)
+    motions = motions.reshape(len(close), 4, THUMBNAIL**2)
+    along = motions @ (a[close] - b[close]).reshape(len(close), THUMBNAIL**2, 1)
+    apart[close] -= (along * np.linalg.solve(motions @ motions.mT + np.eye(4), along)).sum((1, 2))
+    return (total - apart) / (total + apart + 1)

@@ -1,0 +1,57 @@
+"""Several data sets as the sites of one."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pneumojax.core import cache
+from pneumojax.core.errors import InputError
+from pneumojax.data.dataset import Dataset, Rows
+
+BLOCK = 256
+
+
+def join(parts: Mapping[str, Dataset]) -> Dataset:
+    """One data set, with each part's name before its ids and its patients."""
+    shapes = {name: part.inputs.pool.shape[1:] for name, part in parts.items()}
+    if len(set(shapes.values())) > 1:
+        kinds = (
+            f"{n} has {f'{s[0]} features' if len(s) == 1 else 'images'}" for n, s in shapes.items()
+        )
+        raise InputError(
+            f"Joined sources must all hold images, or features of one width: {', '.join(kinds)}."
+        )
+    tables = [
+        part.columns()
+        | {
+            "ids": np.char.add(f"{name}/", part.ids),
+            "patients": np.where(part.patients == "", "", np.char.add(f"{name}/", part.patients)),
+        }
+        for name, part in parts.items()
+    ]
+    columns: dict[str, Any] = {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}
+    thumbnails = [part.thumbnails for part in parts.values() if part.thumbnails is not None]
+    return Dataset(
+        " + ".join(parts),
+        _stacked([part.inputs for part in parts.values()], columns["digests"]),
+        thumbnails=_stacked(thumbnails, columns["digests"]) if thumbnails else None,
+        synthetic=any(part.synthetic for part in parts.values()),
+        notes=tuple(f"{name}: {note}" for name, part in parts.items() for note in part.notes),
+        **columns,
+    )
+
+
+def _stacked(parts: list[Rows], digests: np.ndarray) -> Rows:
+    """The parts' rows in one array on disk, since together they may not fit in memory."""
+    shape, dtype = (len(digests), *parts[0].pool.shape[1:]), parts[0].pool.dtype
+
+    def build(folder: Path) -> None:
+        pool, end = np.lib.format.open_memmap(folder / "rows.npy", "w+", dtype, shape), 0
+        for block in (p[at : at + BLOCK] for p in parts for at in range(0, len(p), BLOCK)):
+            pool[end : (end := end + len(block))] = block
+        pool.flush()
+
+    key = cache.fingerprint(digests, shape, cache.code("data/images.py", "data/joining.py"))
+    return Rows.all_of(np.load(cache.stage("joined", key, build) / "rows.npy", mmap_mode="r"))
