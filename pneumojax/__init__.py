@@ -7,10 +7,13 @@ JAX takes longer than `pneumojax --help` should.
 import importlib
 from typing import Any
 
-__version__ = "0.1.0"
-__all__ = ["InputError", "bench", "evaluate", "features", "kernels", "load", "predict", "run"]
+__version__ = "0.2.0"
+__all__ = [
+    *("run", "predict", "evaluate", "explain", "ablate", "compare", "features", "bench"),
+    *("load", "register", "InputError", "kernels"),
+]
 
-_MODULES = {"InputError": "core.errors", "list": "api"}
+_MODULES = {"InputError": "core.errors"}
 
 
 def __getattr__(name: str) -> Any:

@@ -28,10 +28,12 @@ def evaluate(
     target = OutputFolder(out, FILES, report.FIGURE_FILES, results.LATER_FILES)
     target.check(overwrite)
     model = storage.load_model(run)
-    dataset = sources.read(source, model.experiment.network.image_size)
+    dataset = sources.read(source, model.experiment.network.image_size, model.experiment.data)
     classes.require_labels(dataset)
+    dataset = classes.select(dataset, model.experiment.data, strict=False)
     labels = classes.encode(dataset.labels, model.classes)
     rows, notes = _unseen(model, dataset, other_patients)
+    notes = [*dataset.notes, *notes]
     if new := model.new_sites(dataset)[rows].sum():
         notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
     for note in notes:

@@ -11,7 +11,7 @@ from pneumojax.backbones import Network
 from pneumojax.classifiers.simple import site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, sources
+from pneumojax.data import Dataset, Features, copies, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
@@ -36,7 +36,8 @@ class Model:
 
     Attributes:
         feature_width: The length of the vectors that it takes, or `None` if it takes images.
-        seen: Hashes of the `images` and `patients` that it was trained or validated on.
+        seen: Hashes of the `images` and `patients` that it was trained or validated on, and
+            the `signatures` by which near copies of those images are known.
     """
 
     experiment: Experiment
@@ -108,11 +109,11 @@ class Model:
 
     def has_seen(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
         """The rows linked to an image that it was fitted on, and those linked by a patient id."""
+        known = {kind: np.isin(ids, self.seen[kind]) for kind, ids in identities(dataset).items()}
+        if self.experiment.data.near_copies and "signatures" in self.seen:
+            known["images"] |= copies.matches(dataset, self.seen["signatures"])
         groups = link_groups(dataset)
-        image, patient = (
-            np.isin(groups, groups[np.isin(found, self.seen[kind])])
-            for kind, found in identities(dataset).items()
-        )
+        image, patient = (np.isin(groups, groups[rows]) for rows in known.values())
         return image, patient & ~image
 
     def describe(self) -> dict[str, str]:

@@ -9,7 +9,7 @@ import numpy as np
 from pneumojax import report
 from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
-from pneumojax.data import sources
+from pneumojax.data import copies, sources, splits
 from pneumojax.pipeline import results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
 from pneumojax.pipeline.chain import RESULT, chains
@@ -83,6 +83,7 @@ def _model(experiment: Experiment, study: Study, outcomes: list[FoldOutcome]) ->
     dataset = study.dataset
     fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
     seen = identities(dataset.take(fitted))
+    seen["signatures"] = copies.signatures(dataset)[fitted if dataset.inputs.are_images else []]
     for kind, earlier in study.donor.seen.items() if study.donor else ():
         seen[kind] = np.concatenate([seen[kind], earlier])
     return Model(
@@ -110,7 +111,7 @@ def _about(
             for name, rows in first._asdict().items()
         },
         notes=study.notes,
-        fold_names=getattr(study.split, "names", ()),
+        fold_names=study.split.names if study.split.kind == splits.BY_SITE else (),
         histories=[outcome.extracted.histories for outcome in outcomes],
         features={name: parts[lead].vectors for name, parts in stages.items()},
         paper_batches=paper_batches(len(first.train)),

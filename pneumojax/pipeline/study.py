@@ -98,11 +98,16 @@ def keys(experiment: Experiment, fold: int) -> Array:
 
 def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study:
     experiment.check()
-    dataset = sources.read(source, experiment.network.image_size)
+    dataset = sources.read(source, experiment.network.image_size, experiment.data)
+    selection = experiment.data
+    if selection.subtypes and (dataset.subtypes == "").all():
+        selection = dataclasses.replace(selection, subtypes=False)
+        dataset = dataset.noting("The source gives no subtypes, so its labels are the classes.")
+    dataset = classes.select(dataset, selection)
     names = classes.find_classes(dataset)
     positive, settled = classes.find_positive(names, experiment.data.positive)
     split = splits.make_split(dataset, experiment.split)
-    notes = list(split.notes)
+    notes = [*dataset.notes, *split.notes]
     if not settled and len(names) == 2:
         notes.append(
             f"The names do not say which class is the disease. {positive!r} is taken as "

@@ -104,3 +104,8 @@ def _read(path: Path) -> list[Mapping[str, Any]]:
     if not (isinstance(listed, list) and all(isinstance(cell, dict) for cell in listed)):
         raise InputError(f'{path} must hold a list of cells, such as [{{"graph.k": 4}}].')
     return listed
+
+
+def read_rows(path):
+    import csv
+    return [r for r in csv.reader(path.read_text().splitlines()) if any(r)]

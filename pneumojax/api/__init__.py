@@ -1,0 +1,18 @@
+"""One function for each command. A user's mistake raises `InputError`."""
+
+from pneumojax.api.experiments import ablate, compare, run
+from pneumojax.api.models import evaluate, features, load, predict
+from pneumojax.api.tools import bench, catalogue, register
+
+__all__ = [
+    "ablate",
+    "bench",
+    "catalogue",
+    "compare",
+    "evaluate",
+    "features",
+    "load",
+    "predict",
+    "register",
+    "run",
+]

@@ -1,0 +1,109 @@
+"""Using a stored run, or a backbone alone."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from pneumojax.api.paths import Location, as_path
+from pneumojax.core import outputs
+from pneumojax.core import settings as keyed
+from pneumojax.core.errors import InputError
+from pneumojax.data.sources import Source, Unlabelled
+from pneumojax.pipeline import evaluate as evaluation
+from pneumojax.pipeline import export, storage
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.results import Results
+
+
+def load(run: Location) -> Model:
+    """The trained model in a run folder."""
+    return storage.load_model(as_path(run))
+
+
+def predict(
+    run: Location,
+    inputs: Unlabelled,
+    out: Location | None = None,
+    *,
+    fold: int | None = None,
+    site: str | None = None,
+    overwrite: bool = False,
+) -> pd.DataFrame:
+    """Classify images, folders, a manifest or an array, and write the table to `out` if given.
+
+    An earlier table of predictions at `out` is replaced. Any other file needs `overwrite`.
+    """
+    if out is not None and _occupied(target := as_path(out)) and not overwrite:
+        with target.open("rb") as file:
+            header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,note)?\s*'
+            if not re.fullmatch(header, file.readline(2**16)):
+                raise InputError(
+                    f"{out} holds something else. Choose another --out, or add --overwrite."
+                )
+    table = load(run).predict(inputs, fold=fold, site=site)
+    if out is not None:
+        with outputs.output_file(as_path(out)) as partial:
+            outputs.write_csv(partial, table)
+    return table
+
+
+def evaluate(
+    run: Location,
+    data: Source,
+    out: Location,
+    *,
+    other_patients: bool = False,
+    overwrite: bool = False,
+    command: str = "pneumojax.evaluate, from Python",
+) -> Results:
+    """Score a run on every row of a source that it was not trained or validated on.
+
+    Args:
+        other_patients: Patient ids shared with the training data name other people.
+    """
+    return evaluation.evaluate(
+        as_path(run),
+        data,
+        as_path(out),
+        command=command,
+        other_patients=other_patients,
+        overwrite=overwrite,
+    )
+
+
+def features(
+    data: Source,
+    out: Location | None = None,
+    *,
+    backbone: str = "resnet18",
+    image_size: int = 224,
+    weights: Location = "imagenet",
+    seed: int = 0,
+    overwrite: bool = False,
+) -> dict[str, np.ndarray]:
+    """A backbone's pooled features for every image, with the source's columns.
+
+    Args:
+        out: An .npz file to write them to, which `run` accepts as a source.
+        weights: `imagenet`, `random` (drawn from `seed`), or a .safetensors file.
+    """
+    if out is not None and as_path(out).suffix != ".npz":
+        raise InputError(f"--out must end in .npz; got {out}.")
+    if out is not None and _occupied(as_path(out)) and not overwrite:
+        raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
+    network = {"backbone": backbone, "image_size": image_size, "weights": weights}
+    experiment = keyed.override(Experiment(), keyed.flatten({"network": network, "seed": seed}))
+    arrays = export.extract(data, experiment.network, experiment.seed)
+    if out is not None:
+        with outputs.output_file(as_path(out)) as partial:
+            np.savez(partial, allow_pickle=False, **arrays)
+    return arrays
+
+
+def _occupied(path: Path) -> bool:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a file. Give --out a file name.")
+    return path.exists() and path.stat().st_size > 0

@@ -1,0 +1,19 @@
+"""The command line. It imports JAX only once a command runs, so that `--help` is instant."""
+
+import gc
+import sys
+
+from pneumojax.cli import experiments, models, tools
+from pneumojax.cli.base import app
+from pneumojax.core.errors import InputError
+
+__all__ = ["app", "experiments", "main", "models", "tools"]
+
+
+def main() -> None:
+    gc.set_threshold(100_000)  # Importing and tracing make millions of objects, and little garbage.
+    try:
+        app(prog_name="pneumojax")
+    except (InputError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,76 @@
+"""What the commands share."""
+
+import logging
+import os
+import shlex
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import pneumojax
+from pneumojax.core.errors import InputError
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+SOURCE = "A folder, a manifest, an .npz file, pneumoniamnist or phantom."
+Data = Annotated[
+    list[str], Option(metavar="SOURCE", help=f"{SOURCE} Repeat it as NAME=SOURCE to join sites.")
+]
+Out = Annotated[Path, Option(help="The folder to write.")]
+Run = Annotated[Path, Argument(help="A run folder.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(pneumojax.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Leak-free classification of chest X-rays and CT with graph methods. Not a medical device."""
+
+
+def load_api() -> Any:
+    """The API, set up as only a program that owns its process may: progress and compile cache."""
+    import jax
+
+    from pneumojax import api
+    from pneumojax.core import cache, progress
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    progress.log.handlers = [logging.StreamHandler()]
+    progress.log.propagate = False
+    progress.log.setLevel(logging.INFO)
+    return api
+
+
+def command_line() -> str:
+    return shlex.join(["pneumojax", *sys.argv[1:]])
+
+
+def pairs(option: str, form: str, given: Iterable[str] | None) -> dict[str, str]:
+    """The keys and values of a repeated `KEY=VALUE` option."""
+    found = {}
+    for item in given or ():
+        key, equals, value = item.partition("=")
+        if not equals:
+            raise InputError(f"{option} takes {form}; got {item!r}.")
+        found[key.strip()] = value
+    return found

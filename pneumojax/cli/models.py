@@ -1,0 +1,68 @@
+"""The commands that use a stored run, or a backbone alone."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from pneumojax.cli.base import SOURCE, Data, Out, Overwrite, Run, app, command_line, load_api
+from pneumojax.cli.display import show_results
+
+
+@app.command(epilog="Example: pneumojax predict runs/first new_images/ --out predictions.csv")
+def predict(
+    run: Run,
+    paths: Annotated[list[str], Argument(help="Images, folders, a manifest or an .npz file.")],
+    out: Annotated[Path, Option(help="The .csv file to write.")],
+    fold: Annotated[
+        int | None, Option(help="One fold's model, from 0, and not their mean.")
+    ] = None,
+    site: Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Classify images that need no labels."""
+    load_api().predict(run, paths, out, fold=fold, site=site, overwrite=overwrite)
+    print(out)
+
+
+@app.command(epilog="Example: pneumojax evaluate runs/first --data other.csv --out runs/external")
+def evaluate(
+    run: Run,
+    data: Data,
+    out: Out,
+    other_patients: Annotated[
+        bool, Option("--other-patients", help="Ids shared with the training data are other people.")
+    ] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Score a run on an external set, less any rows that it was fitted on."""
+    show_results(
+        load_api().evaluate(
+            run, data, out, other_patients=other_patients, overwrite=overwrite, command=command_line()
+        )
+    )
+
+
+@app.command(epilog="Example: pneumojax features chest_xray --backbone resnet18 --out features.npz")
+def features(
+    source: Annotated[str, Argument(help=SOURCE)],
+    out: Annotated[Path, Option(help="The .npz file to write.")],
+    backbone: Annotated[str, Option(help="See `pneumojax list`.")] = "resnet18",
+    image_size: Annotated[int, Option(help="Side of the network's input.")] = 224,
+    weights: Annotated[str, Option(help="imagenet, random or a .safetensors file.")] = "imagenet",
+    seed: Annotated[int, Option(help="Seed of random weights.")] = 0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Save a backbone's features as a source for later runs."""
+    load_api().features(
+        source,
+        out,
+        backbone=backbone,
+        image_size=image_size,
+        weights=weights,
+        seed=seed,
+        overwrite=overwrite,
+    )
+    print(out)
+
+
