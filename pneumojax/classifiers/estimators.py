@@ -165,12 +165,16 @@ class SVM:
         duals = np.zeros((len(x), len(machines.estimators_)))
         for column, machine in zip(duals.T, machines.estimators_, strict=True):
             column[machine.support_] = machine.dual_coef_[0]
-        return state | _linear(calibration) | {
-            "gamma": np.array([gamma]),
-            "support": x[duals.any(1)],
-            "duals": duals[duals.any(1)],
-            "offsets": np.concatenate([machine.intercept_ for machine in machines.estimators_]),
-        }
+        return (
+            state
+            | _linear(calibration)
+            | {
+                "gamma": np.array([gamma]),
+                "support": x[duals.any(1)],
+                "duals": duals[duals.any(1)],
+                "offsets": np.concatenate([machine.intercept_ for machine in machines.estimators_]),
+            }
+        )
 
     def margins(self, state: Arrays, vectors: np.ndarray) -> np.ndarray:
         support, parts = state["support"], []

@@ -104,12 +104,16 @@ class GraphClassifier:
             name="the GCN",
             objective=Partial(_loss, graph, first, np.float32(self.gcn.l2)),
         )
-        return state | weights.to_arrays(model) | {
-            "first_terms": np.stack(first),
-            "second_terms": np.stack(_forward(model, graph, first)[1]),
-            "inverse_roots": np.asarray(graph.scale),
-            "largest": np.asarray(graph.largest)[None],
-        }
+        return (
+            state
+            | weights.to_arrays(model)
+            | {
+                "first_terms": np.stack(first),
+                "second_terms": np.stack(_forward(model, graph, first)[1]),
+                "inverse_roots": np.asarray(graph.scale),
+                "largest": np.asarray(graph.largest)[None],
+            }
+        )
 
     def predict(self, state: Arrays, held_out: Features) -> np.ndarray:
         widths = (*state["first.kernel"].shape[1:], len(state["second.bias"]))

@@ -114,7 +114,9 @@ def ablate(
 def compare(
     runs: Annotated[list[Path], Argument(help="Folders of runs or of evaluations.")],
     out: Out,
-    split: Annotated[str | None, Option(help="test (the default, if scored) or validation.")] = None,
+    split: Annotated[
+        str | None, Option(help="test (the default, if scored) or validation.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Test the differences between runs on the same images."""

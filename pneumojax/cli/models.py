@@ -38,7 +38,12 @@ def evaluate(
     """Score a run on an external set, less any rows that it was fitted on."""
     show_results(
         load_api().evaluate(
-            run, data, out, other_patients=other_patients, overwrite=overwrite, command=command_line()
+            run,
+            data,
+            out,
+            other_patients=other_patients,
+            overwrite=overwrite,
+            command=command_line(),
         )
     )
 
@@ -64,5 +69,3 @@ def features(
         overwrite=overwrite,
     )
     print(out)
-
-

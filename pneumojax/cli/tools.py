@@ -32,5 +32,3 @@ def catalogue() -> None:
     """Show the recipes, presets, backbones and settings."""
     for title, rows in load_api().catalogue().items():
         print_table(title, rows)
-
-

@@ -77,7 +77,9 @@ def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> An
             return number
     except ValueError:
         pass
-    limits = f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    limits = (
+        f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
+    )
     raise InputError(f"{key} must be a {'whole ' * (kind is int)}number{limits}; got {text!r}.")
 
 

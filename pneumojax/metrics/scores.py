@@ -79,7 +79,10 @@ def headline(
         for c in reported_classes(probabilities.shape[1], positive)
     ]
     right = (probabilities.argmax(1) == labels).astype(float)
-    return {"accuracy": weights @ right / weights.sum(1), "auc": _mean_of_defined(np.stack(aucs, 1))}
+    return {
+        "accuracy": weights @ right / weights.sum(1),
+        "auc": _mean_of_defined(np.stack(aucs, 1)),
+    }
 
 
 def forecasts(
@@ -112,7 +115,9 @@ def scores(
     reported = reported_classes(count, positive)
 
     def mean(per_class: np.ndarray, classes: list[int] | slice = reported) -> np.ndarray:
-        return _mean_of_defined(np.where((actual > 0) | (count == 2), per_class, np.nan)[:, classes])
+        return _mean_of_defined(
+            np.where((actual > 0) | (count == 2), per_class, np.nan)[:, classes]
+        )
 
     ranked = np.full((2, len(weights), count), np.nan)
     for c in reported:

@@ -49,7 +49,9 @@ class Chain:
         return held_out
 
     def predict(self, state: ChainState, held_out: Features) -> np.ndarray:
-        return classify(self.classifier, state.get("classifier", {}), self.transform(state, held_out))
+        return classify(
+            self.classifier, state.get("classifier", {}), self.transform(state, held_out)
+        )
 
 
 def classify(classifier: Classifier, state: dict[str, np.ndarray], rows: Features) -> np.ndarray:

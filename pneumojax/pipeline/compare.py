@@ -111,7 +111,9 @@ def _aligned(runs: list[_Run], split: str) -> dict[str, metrics.Scored]:
     """Each run's rows in one order. Images are matched by their pixels, and features by id."""
     first = runs[0]
     by = "image" if all(run.record["dataset"].get("images") for run in runs) else "id"
-    tables = [run.table[run.table["split"] == split].sort_values([by, "label", "id"]) for run in runs]
+    tables = [
+        run.table[run.table["split"] == split].sort_values([by, "label", "id"]) for run in runs
+    ]
     for run, table in zip(runs, tables, strict=True):
         both = f"{first.name} and {run.name}"
         if table.empty:
@@ -151,5 +153,7 @@ def _groups(tables: list[pd.DataFrame]) -> np.ndarray:
     order = np.argsort(known[0], kind="stable")
     firsts = [np.unique(g[order], return_index=True, return_inverse=True)[1:] for g in known]
     links = np.concatenate([first[back] for first, back in firsts])
-    graph = sparse.coo_array((np.ones(len(links)), (np.resize(np.arange(n), len(links)), links)), (n, n))
+    graph = sparse.coo_array(
+        (np.ones(len(links)), (np.resize(np.arange(n), len(links)), links)), (n, n)
+    )
     return sparse.csgraph.connected_components(graph, directed=False)[1][np.argsort(order)]

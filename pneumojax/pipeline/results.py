@@ -90,7 +90,9 @@ def write_results(
         rows = scored[split][name]
         found = metrics.summarise(rows)
         if name != RESULT:
-            found["result_minus_control"] = metrics.difference(scored[split][RESULT].samples, rows.samples)
+            found["result_minus_control"] = metrics.difference(
+                scored[split][RESULT].samples, rows.samples
+            )
         if (sites[split] != "").any() and (name == RESULT or split == lead):
             found["sites"] = _by_site(rows, sites[split], split)
         return found

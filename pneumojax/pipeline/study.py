@@ -132,7 +132,9 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
 def _donor(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Model | None:
     config = experiment.network
     path = Path(config.weights).expanduser()
-    if config.weights in ("imagenet", "random") or not (path.is_dir() and dataset.inputs.are_images):
+    if config.weights in ("imagenet", "random") or not (
+        path.is_dir() and dataset.inputs.are_images
+    ):
         return None
     donor = storage.load_model(path)
     theirs = donor.experiment.network.backbone if donor.folds[0].network else "no network"

@@ -122,6 +122,9 @@ def _classify(
     else:
         states = [classifier.fit(train, labels, classifier_key(key)) for train in trains]
     return [
-        (number, {n: classify(classifier, state, rows) for n, rows in parts.items() if n != "train"})
+        (
+            number,
+            {n: classify(classifier, state, rows) for n, rows in parts.items() if n != "train"},
+        )
         for state, (number, parts) in zip(states, group.items(), strict=True)
     ]

@@ -35,7 +35,9 @@ def draw(summary: Mapping[str, Any]) -> Iterator[tuple[str, str, Figure]]:
         shown, held = through_winner(*pair)
         if all(len(_levels(shown, key)) > 1 for key in pair):
             yield f"heat_map-{number}", f"The winner is boxed.{held}", _heat_map(shown, best, *pair)
-    bars = "Bars are 95% intervals." + " The dashed line is the winner with no graph." * bool(no_graph)
+    bars = "Bars are 95% intervals." + " The dashed line is the winner with no graph." * bool(
+        no_graph
+    )
     batched, held = through_winner("graph.k", "graph.k_fraction", "graph.batch_size")
     if len(batched := [cell for cell in batched if "batch" in cell]) > 1:
         lines = _split(batched, lambda cell: f"N = {cell['batch']['size']}")

@@ -169,7 +169,9 @@ def learning(folds: Sequence[Sequence[History]]) -> Figure:
     return figure
 
 
-def scatter(features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Sequence[str]) -> Figure:
+def scatter(
+    features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Sequence[str]
+) -> Figure:
     """The same rows under each set of features, on that set's first two principal components."""
     figure = Figure((7.8, 3.6))
     panels = figure.subplots(1, len(features), squeeze=False)[0]
@@ -187,7 +189,9 @@ def scatter(features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Seq
     return figure
 
 
-def gallery(images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str, float]]) -> Figure:
+def gallery(
+    images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str, float]]
+) -> Figure:
     """Images in rows of four, each with its id, label, prediction and probability."""
     rows = -(-len(images) // 4)
     figure = Figure((7.8, 2.4 * rows + 0.2))
@@ -197,7 +201,5 @@ def gallery(images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str
     for axes, image, (name, label, predicted, p) in zip(panels, images, captions, strict=False):
         axes.imshow(image, cmap="gray", vmin=0, vmax=255)
         called = f"called {short(predicted, 18)}, p = {p:.3f}"
-        axes.set_title(
-            f"{short(Path(name).name, 28)}\nlabel {short(label)}\n{called}", fontsize=7
-        )
+        axes.set_title(f"{short(Path(name).name, 28)}\nlabel {short(label)}\n{called}", fontsize=7)
     return figure

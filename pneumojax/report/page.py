@@ -67,7 +67,9 @@ def write(
 
     classes, result = summary["classes"], scored["result"]
     controls = summary["controls"]
-    compared = {"result": summary[lead]} | {name: controls[name] for name in NAMES if name in controls}
+    compared = {"result": summary[lead]} | {
+        name: controls[name] for name in NAMES if name in controls
+    }
     wrong = result.probabilities.argmax(1) != result.labels
     truth = result.probabilities[np.arange(len(rows)), result.labels]
     worst = _from_each_class(result.labels, wrong, truth, WORST_ERRORS)

@@ -19,7 +19,10 @@ from pneumojax.training.step import Objective
 @dataclasses.dataclass(frozen=True)
 class Supervision:
     weight: float | None = setting(
-        None, "Share of the distance to the class mean in a second stage's loss; none skips it", 0, 1
+        None,
+        "Share of the distance to the class mean in a second stage's loss; none skips it",
+        0,
+        1,
     )
     epochs: int | None = setting(None, "Epochs of that stage; by default train.epochs", 1, 100_000)
 

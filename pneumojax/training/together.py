@@ -80,7 +80,9 @@ def _advance(
     def train(state: State, vectors: Array) -> State:
         def take(state: State, numbered: tuple[Array, Batch]) -> tuple[State, None]:
             number, order = numbered
-            rows = vectors.at[order.inputs].get(mode="promise_in_bounds", wrap_negative_indices=False)
+            rows = vectors.at[order.inputs].get(
+                mode="promise_in_bounds", wrap_negative_indices=False
+            )
             batch = order._replace(inputs=rows)
             return step(program, objective, state, batch, jax.random.fold_in(key, number))[0], None
 

@@ -89,7 +89,10 @@ def ablate(
     own, fitted = _score(placed, grid.seeds, RESULT, "Cells")
     log.info("Fitted %d classifiers; any others came from the cache.", fitted)
     leaking = _score(placed, grid.seeds, SORTED, "Sorted control")[0] if sorted_control else []
-    cells = [{"values": cell.values, **_batch(cell), **s.figures()} for (cell, _), s in zip(placed, own, strict=True)]
+    cells = [
+        {"values": cell.values, **_batch(cell), **s.figures()}
+        for (cell, _), s in zip(placed, own, strict=True)
+    ]
     for cell, control in zip(cells, leaking, strict=False):
         cell[SORTED] = {"leaks_labels": True, **control.figures()}
     # AUC chooses, and accuracy settles a tie.
@@ -205,7 +208,9 @@ def _score(
                     metrics.Scored(study.labels[rows], outcome[split], groups[rows], positive)
                     for outcome in outcomes[at * len(seeds) : (at + 1) * len(seeds)]
                 ]
-            samples = iter(metrics.headline_samples([s for at in members for s in found[at].scored[split]]))
+            samples = iter(
+                metrics.headline_samples([s for at in members for s in found[at].scored[split]])
+            )
             for at in members:
                 each = [next(samples) for _ in seeds]
                 found[at].samples[split] = {m: np.mean([s[m] for s in each], 0) for m in each[0]}
@@ -214,7 +219,9 @@ def _score(
 
 def _controls(winner: Placed, own: _Scores, seeds: list[int]) -> dict[str, Any]:
     cell, study = winner
-    names = ["no_graph", "random_graph"] * cell.experiment.has_graph + ["site_only"] * study.has_sites
+    names = ["no_graph", "random_graph"] * cell.experiment.has_graph + [
+        "site_only"
+    ] * study.has_sites
     found = {}
     for name in names:
         (control,), _ = _score([winner], seeds, name)

@@ -108,4 +108,5 @@ def _read(path: Path) -> list[Mapping[str, Any]]:
 
 def read_rows(path):
     import csv
+
     return [r for r in csv.reader(path.read_text().splitlines()) if any(r)]
