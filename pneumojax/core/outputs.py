@@ -14,6 +14,7 @@ import pandas as pd
 from pneumojax.core.errors import InputError
 
 STAGING = ".pneumojax-partial"
+FORMULA = r"(?![+-]\d*\.?\d+$)([=+@\t\r-])"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,11 +24,13 @@ class OutputFolder:
     Attributes:
         names: What the command writes. The first is written last, and marks finished output.
         inside: Glob patterns of its files inside those of `names` that are folders.
+        optional: Those of `names` that finished output can lack, as an earlier version's does.
     """
 
     path: Path
     names: tuple[str, ...]
     inside: tuple[str, ...] = ()
+    optional: tuple[str, ...] = ()
 
     def check(self, overwrite: bool) -> None:
         """Refuse now what `write` could not do, or should not."""
@@ -36,7 +39,7 @@ class OutputFolder:
             raise InputError(f"{nearest} is a file. Give --out a folder.")
         tempfile.TemporaryFile(dir=nearest).close()
         present = [name for name in self.names if (self.path / name).exists()]
-        if present == list(self.names):
+        if {*present, *self.optional} == set(self.names):
             if not overwrite:
                 raise InputError(
                     f"{self.path} holds finished results. Choose another --out, or add --overwrite."
@@ -97,6 +100,11 @@ def write_json(path: Path, value: Any) -> None:
 
 def write_csv(path: Path, table: pd.DataFrame) -> None:
     """Write a table, with an apostrophe before any text that a spreadsheet would run."""
-    formula = r"^(?![+-]\d*\.?\d+$)([=+@\t\r-])"
-    safe = table.replace(formula, r"'\1", regex=True)
+    safe = table.replace(f"^{FORMULA}", r"'\1", regex=True)
     safe.to_csv(path, index=False, lineterminator="\n", errors="backslashreplace")
+
+
+def read_csv(path: Path) -> pd.DataFrame:
+    """What `write_csv` was given, as text."""
+    table = pd.read_csv(path, dtype=str, keep_default_na=False)
+    return table.replace(f"^'{FORMULA}", r"\1", regex=True)
