@@ -1,7 +1,7 @@
 """One function for each command. A user's mistake raises `InputError`."""
 
 from pneumojax.api.experiments import ablate, compare, run
-from pneumojax.api.models import evaluate, features, load, predict
+from pneumojax.api.models import evaluate, explain, features, load, predict
 from pneumojax.api.tools import bench, catalogue, register
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "catalogue",
     "compare",
     "evaluate",
+    "explain",
     "features",
     "load",
     "predict",

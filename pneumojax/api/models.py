@@ -12,6 +12,7 @@ from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.sources import Source, Unlabelled
 from pneumojax.pipeline import evaluate as evaluation
+from pneumojax.pipeline import explain as explaining
 from pneumojax.pipeline import export, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
@@ -70,6 +71,44 @@ def evaluate(
         as_path(out),
         command=command,
         other_patients=other_patients,
+        overwrite=overwrite,
+    )
+
+
+def explain(
+    run: Location,
+    inputs: Unlabelled,
+    out: Location,
+    *,
+    method: str = "gradcam",
+    layer: str | None = None,
+    target: str | None = None,
+    inner: bool = False,
+    fold: int | None = None,
+    site: str | None = None,
+    data: Source | None = None,
+    overwrite: bool = False,
+) -> explaining.Explanation:
+    """Lay a heat map over each input, and list the neighbours that a graph gave it.
+
+    Args:
+        method: `gradcam`, `gradcam++` or `cam`.
+        layer: The feature maps to use, if not the last.
+        target: The class to explain, if not each input's predicted one.
+        inner: Also draw each input's inner feature maps.
+        data: The run's source, for pictures of neighbours whose files have moved or never existed.
+    """
+    return explaining.explain(
+        as_path(run),
+        inputs,
+        as_path(out),
+        method=method.lower().replace("-", ""),
+        layer=layer,
+        target=target,
+        inner_maps=inner,
+        fold=fold,
+        site=site,
+        data=data,
         overwrite=overwrite,
     )
 

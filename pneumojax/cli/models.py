@@ -8,16 +8,18 @@ from typer import Argument, Option
 from pneumojax.cli.base import SOURCE, Data, Out, Overwrite, Run, app, command_line, load_api
 from pneumojax.cli.display import show_results
 
+Paths = Annotated[list[str], Argument(help="Images, folders, a manifest or an .npz file.")]
+Fold = Annotated[int | None, Option(help="One fold's model, from 0, and not their mean.")]
+Site = Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")]
+
 
 @app.command(epilog="Example: pneumojax predict runs/first new_images/ --out predictions.csv")
 def predict(
     run: Run,
-    paths: Annotated[list[str], Argument(help="Images, folders, a manifest or an .npz file.")],
+    paths: Paths,
     out: Annotated[Path, Option(help="The .csv file to write.")],
-    fold: Annotated[
-        int | None, Option(help="One fold's model, from 0, and not their mean.")
-    ] = None,
-    site: Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")] = None,
+    fold: Fold = None,
+    site: Site = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Classify images that need no labels."""
@@ -46,6 +48,30 @@ def evaluate(
             command=command_line(),
         )
     )
+
+
+@app.command(epilog="Example: pneumojax explain runs/first new_images/ --out runs/why")
+def explain(
+    run: Run,
+    inputs: Paths,
+    out: Out,
+    method: Annotated[str, Option(help="gradcam, gradcam++ or cam.")] = "gradcam",
+    layer: Annotated[str | None, Option(help="The feature maps to use, if not the last.")] = None,
+    target: Annotated[
+        str | None, Option(metavar="CLASS", help="Explain this class, not the predicted one.")
+    ] = None,
+    inner: Annotated[bool, Option("--inner", help="Also draw inner feature maps.")] = False,
+    fold: Fold = None,
+    site: Site = None,
+    data: Annotated[
+        list[str] | None,
+        Option(metavar="SOURCE", help="The run's source, for pictures of its training rows."),
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Lay heat maps over images, and show the neighbours that a graph drew on."""
+    keywords = dict(locals()) | {"data": data or None}
+    print(load_api().explain(**keywords).report.absolute())
 
 
 @app.command(epilog="Example: pneumojax features chest_xray --backbone resnet18 --out features.npz")

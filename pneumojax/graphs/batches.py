@@ -3,6 +3,7 @@
 `kernels.reconstruct_features` is quicker for one `k` once compiled, but compiles for each.
 """
 
+import itertools
 from collections.abc import Callable
 
 import jax
@@ -22,7 +23,7 @@ def ranked_batches(
     points = x if metric == "euclidean" else np.asarray(_embed(x, None, metric)[0])
     whole = len(x) // size * size
     cuts = [*range(0, whole, size * max(1, PAIRS_AT_ONCE // size**2)), whole, len(x)]
-    spans = [slice(a, b) for a, b in zip(cuts, cuts[1:], strict=False) if a < b]
+    spans = [slice(a, b) for a, b in itertools.pairwise(cuts) if a < b]
 
     def batched(array: np.ndarray, span: slice) -> np.ndarray:
         return array[span].reshape(-1, min(size, span.stop - span.start), array.shape[1])
@@ -40,7 +41,7 @@ def ranked_batches(
 
 
 def _ranks(batches: np.ndarray) -> np.ndarray:
-    """At `[batch, i, j]`, the place of `j` among the neighbours of `i`, which itself has place 0."""
+    """At `[batch, i, j]`, the place of `j` among the neighbours of `i`, whose own place is 0."""
     centred = np.subtract(batches, batches[:, :1], dtype=float)
     gram = centred @ centred.mT
     norms, rows = gram.diagonal(0, 1, 2), np.arange(batches.shape[1])

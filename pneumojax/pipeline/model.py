@@ -59,7 +59,9 @@ class Model:
             site: Where the inputs come from, in place of any that a manifest gives. If the
                 multi-site GCN does not know a row's site, a last column `note` says so.
         """
-        dataset = self.read(inputs, site)
+        return self.table(self.read(inputs, site), fold)
+
+    def table(self, dataset: Dataset, fold: int | None) -> pd.DataFrame:
         probabilities = self.probabilities(dataset, [RESULT], fold)[RESULT]
         table = prediction_table(dataset.ids, probabilities, self.classes)
         if (new := self.new_sites(dataset, fold)).any():
@@ -165,6 +167,15 @@ def identities(dataset: Dataset) -> dict[str, np.ndarray]:
     """Each row's image and patient as hashes, so that a stored model holds no names."""
     patients = np.where(dataset.patients == "", dataset.digests, dataset.patients)
     return {"images": seeded_hashes(dataset.digests, 0), "patients": seeded_hashes(patients, 0)}
+
+
+def names_of(hashes: np.ndarray) -> list[str]:
+    """Hashes as text that no spreadsheet takes for a number."""
+    return [f"x{number:016x}" for number in hashes.tolist()]
+
+
+def image_names(dataset: Dataset) -> list[str]:
+    return names_of(seeded_hashes(dataset.digests, 0))
 
 
 def prediction_table(

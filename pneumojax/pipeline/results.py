@@ -18,10 +18,10 @@ from pneumojax.core import outputs
 from pneumojax.data import Dataset
 from pneumojax.data.classes import encode
 from pneumojax.data.splits import link_groups
-from pneumojax.pipeline import effects
+from pneumojax.pipeline import effects, heat
 from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT
-from pneumojax.pipeline.model import Model, identities, prediction_table
+from pneumojax.pipeline.model import Model, image_names, prediction_table
 
 LATER_FILES = ("rows.csv",)  # Folders of version 0.1 lack it.
 FILES = ("metrics.json", "predictions.csv", "report.html", "figures", *LATER_FILES)
@@ -131,7 +131,14 @@ def write_results(
         for site in (np.unique(dataset.sites).tolist() if (dataset.sites != "").any() else ())
     }
     shown = dataset.take(held_out[lead].rows)
-    heat_maps = None
+
+    def overlays(rows: np.ndarray) -> list[np.ndarray]:
+        called = scored[lead][RESULT].probabilities[rows].argmax(1)
+        # An evaluation averages the folds' models, so its rows have no fold of their own.
+        own = held_out[lead].folds[rows].tolist() if len(folds) > 1 else [None] * len(rows)
+        return heat.small_overlays(model, shown.take(rows), called, own)
+
+    heat_maps = overlays if model.folds[0].network else None
     report.write(folder, about, summary, lead, scored[lead], shown, used, site_counts, heat_maps)
     return summary, table
 
@@ -157,9 +164,10 @@ def _spread(folds: list[dict[str, Any]], metric: str) -> dict[str, Any]:
 
 def _rows(dataset: Dataset, groups: np.ndarray) -> pd.DataFrame:
     """What `compare` and `explain` need of every row. A group is a patient and any copies."""
-    images = [f"x{number:016x}" for number in identities(dataset)["images"].tolist()]
     columns = {"id": dataset.ids, "label": dataset.labels, "site": dataset.sites}
-    return pd.DataFrame({**columns, "image": images, "group": groups})
+    return pd.DataFrame(
+        {**columns, "image": image_names(dataset), "group": groups, "file": dataset.files}
+    )
 
 
 def _absent_classes(

@@ -12,7 +12,7 @@ from pneumojax.core.progress import log
 from pneumojax.data import copies, sources, splits
 from pneumojax.pipeline import results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
-from pneumojax.pipeline.chain import RESULT, chains
+from pneumojax.pipeline.chain import RESULT, TRAINING_ROWS, chains
 from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.pipeline.model import FoldModel, Model, identities
 from pneumojax.pipeline.study import Extracted, Study, keys, prepare
@@ -71,6 +71,9 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
         probabilities[name] = {
             split: chain.predict(states[name], parts[split]) for split in study.held_out
         }
+    if experiment.has_graph:
+        trained = study.dataset.take(study.split.folds[number].train)
+        states[RESULT][TRAINING_ROWS] = {"images": identities(trained)["images"]}
     if extracted.unsupervised:
         ((_, before),) = sweep([steps[RESULT]], extracted.unsupervised, labels["train"], key)
         probabilities["no_supervision"] = before

@@ -86,7 +86,8 @@ class Study:
             found: Features = network_stages.to_features(experiment, self.dataset, network, True)
             return {name: found.take(rows) for name, rows in self.rows(fold).items()}
 
-        *earlier, last = [network for network, _ in stages] or [None]
+        networks: list[Network | None] = [network for network, _ in stages]
+        *earlier, last = networks or [None]
         histories = [history for _, history in stages]
         return Extracted(last, histories, parts(last), parts(earlier[0]) if earlier else None)
 

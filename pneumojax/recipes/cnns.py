@@ -10,6 +10,15 @@ PLAIN = {
     "classifier": "softmax",
 }
 AS_PUBLISHED = {"train.schedule": "constant", "train.balance": False}
+# Without these, a network trained from scratch fails on images of another contrast or framing.
+FRAMING = {
+    "augment.rotation": 10,
+    "augment.zoom": 0.2,
+    "augment.shift": 0.08,
+    "augment.brightness": 0.12,
+    "augment.contrast": 0.3,
+    "train.learning_rate": 3e-3,
+}
 
 PNEUMONIA = PLAIN | {
     "data.subtypes": True,
@@ -24,17 +33,13 @@ PNEUMONIANET = Recipe(
     {
         "quick": Preset(
             "one split, small images",
-            PNEUMONIA | {"network.image_size": 48, "train.epochs": 6, "train.learning_rate": 3e-3},
+            PNEUMONIA | FRAMING | {"network.image_size": 48, "train.epochs": 6},
         ),
         "standard": Preset(
             "five folds, small images",
             PNEUMONIA
-            | {
-                "split.kind": "kfold:5",
-                "network.image_size": 48,
-                "train.epochs": 10,
-                "train.learning_rate": 3e-3,
-            },
+            | FRAMING
+            | {"split.kind": "kfold:5", "network.image_size": 48, "train.epochs": 10},
         ),
         "paper": Preset(
             "five folds of 100 epochs at 256 px",
@@ -103,20 +108,12 @@ DILATED = PLAIN | {
     "network.dropout": 0.5,
     "train.weight_decay": 5e-4,
 }
-FRAMING = {
-    "augment.rotation": 10,
-    "augment.zoom": 0.2,
-    "augment.shift": 0.08,
-    "augment.brightness": 0.12,
-    "augment.contrast": 0.3,
-    "network.dropout": 0.2,
-    "train.learning_rate": 3e-3,
-}
+SHORT = DILATED | FRAMING | {"network.dropout": 0.2}
 DILATED_CNN = Recipe(
     "a residual CNN of parallel dilated convolutions, with activation maps",
     {
-        "quick": Preset("a few epochs", DILATED | FRAMING | {"train.epochs": 6}),
-        "standard": Preset("40 epochs", DILATED | FRAMING | {"train.epochs": 40}),
+        "quick": Preset("a few epochs", SHORT | {"train.epochs": 6}),
+        "standard": Preset("40 epochs", SHORT | {"train.epochs": 40}),
         "paper": Preset(
             "300 epochs, with the rate cut on a plateau",
             DILATED

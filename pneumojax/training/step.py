@@ -59,7 +59,7 @@ def step(
     key: Array,
     rate: Array | float = 1.0,
 ) -> tuple[State, Array]:
-    """The next state, and the weighted sums of loss and of right answers. `rate` scales the move."""
+    """The next state, and the weighted sums of loss and right answers. `rate` scales the move."""
     augment_key, model_key = jax.random.split(key)
     inputs = batch.inputs
     if program.augmentation.active:

@@ -47,6 +47,24 @@ class Reconstruction(graphs.GraphConfig):
             vectors = self._whole(x, hashes, state.get("bank"))
         return lambda k: features.with_vectors(vectors(k)[back])
 
+    def nearest(
+        self, state: dict[str, np.ndarray], features: Features, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's first neighbours, in the bank or among `features`, and their shares of its
+        sum. Both are `[rows, most]`, and a share is zero where the neighbours have run out."""
+        order, back = self.arrange(seeded_hashes(features.digests, int(state["seed"][0])))
+        bank, size = state.get("bank"), self.batch_size if self.scope == "batch" else len(order)
+        found, shares = np.zeros((len(order), most), int), np.zeros((len(order), most))
+        for start in range(0, len(order), size):
+            rows = order[start : start + size]
+            k = min(self.neighbors or 0, len(rows) - 1 if bank is None else len(bank))
+            if count := min(k, most):
+                x, span = features.vectors[rows], np.s_[start : start + size, :count]
+                near = kernels.nearest_neighbors(x, count, reference=bank, metric=self.metric)
+                found[span] = rows[near.indices] if bank is None else near.indices
+                shares[span] = 1 / (k + 1)
+        return found[back], shares[back]
+
     def arrange(
         self, hashes: np.ndarray, first: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -59,7 +59,7 @@ class _Scores:
         }
 
     def columns(self, seed: int, prefix: str = "") -> dict[str, float]:
-        found = {}
+        found: dict[str, float] = {}
         for split, rows in self.scored.items():
             labels, probabilities = rows[seed].labels, rows[seed].probabilities
             values = scores(labels, probabilities, rows[seed].positive, np.ones((1, len(labels))))
