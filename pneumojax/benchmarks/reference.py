@@ -1,5 +1,6 @@
-"""The kernels' definitions in float64, written plainly, and inputs that are hard for them."""
+"""The kernels' and graphs' definitions in float64, written plainly, and hard inputs for them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -59,3 +60,35 @@ def scaled_laplacian(n: int) -> np.ndarray:
     np.fill_diagonal(weights, 0)
     scale = weights.sum(1) ** -0.5
     return -weights * (scale * scale[:, None])
+
+
+def site_adjacency(
+    x: np.ndarray,
+    scores: np.ndarray,
+    classes: np.ndarray,
+    sites: np.ndarray,
+    similarity: Sequence[float],
+) -> np.ndarray:
+    """Eq. 1-4 of the multi-site GCN. `similarity` is a, b and the two σ. Class -1 is unknown."""
+    a, b, feature_sigma, score_sigma = similarity
+    features = np.exp(-(cdist(x, x, "correlation") ** 2) / (2 * feature_sigma**2))
+    agreement = np.exp(-((cdist(scores, scores, "cityblock") / 2) ** 2) / (2 * score_sigma**2))
+    status = (classes[:, None] == classes[None]) & (classes[:, None] >= 0)
+    adjacency = (a * features + b * agreement) * (1 + status) * (sites[:, None] == sites[None])
+    np.fill_diagonal(adjacency, 0)
+    return adjacency
+
+
+def strongest_edges(adjacency: np.ndarray, k: int) -> np.ndarray:
+    """Each row's `k` greatest weights, and zero elsewhere."""
+    return np.where(np.argsort(np.argsort(-adjacency, 1, kind="stable"), 1) < k, adjacency, 0)
+
+
+def inverse_roots(adjacency: np.ndarray) -> np.ndarray:
+    degrees = adjacency.sum(1, keepdims=True)
+    return np.where(degrees > 0, degrees, np.inf) ** -0.5
+
+
+def normalized_laplacian(adjacency: np.ndarray) -> np.ndarray:
+    scale = inverse_roots(adjacency)
+    return np.eye(len(adjacency)) - scale * adjacency * scale.T

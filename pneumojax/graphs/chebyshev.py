@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pneumojax.kernels.chebyshev import recurrence
+from pneumojax.kernels.chebyshev import clenshaw, recurrence
 from pneumojax.kernels.geometry import matmul
 
-# A scaled Laplacian's product with the term of the given degree, such as a `Laplacian`.
+# A scaled Laplacian's product with the term at the given position, such as a `Laplacian`.
 Operator = Callable[[Array, int], Array]
 
 
@@ -18,8 +18,8 @@ class ChebConv(nnx.Module):
     """`Σ_j T_j(L) x W_j + bias` for `j` from 0 to `order`. PyG calls that `K = order + 1`.
 
     Attributes:
-        weights_first: Send `x W_0, ..., x W_order` side by side over the graph, and not `x`.
-            The result is the same, and quicker if those columns are fewer.
+        weights_first: Apply the weights before the graph, so that only `outputs` columns go over
+            it. The result is the same, and quicker if those columns are fewer.
     """
 
     def __init__(
@@ -31,16 +31,17 @@ class ChebConv(nnx.Module):
         self.order, self.weights_first = order, weights_first
 
     def terms(self, laplacian: Operator, x: Array) -> list[Array]:
-        """What goes over the graph, at each degree."""
-        signal = matmul(x, jnp.hstack(self.kernel[...])) if self.weights_first else x
-        return recurrence(laplacian, signal, self.order)
+        """`order + 1` arrays, of which all but the last go over the graph in turn."""
+        if not self.weights_first:
+            return recurrence(laplacian, x, self.order)
+        signals = matmul(x, jnp.hstack(list(self.kernel[...])))
+        return clenshaw(laplacian, jnp.split(signals, self.order + 1, 1))
 
     def combine(self, terms: list[Array]) -> Array:
-        if self.weights_first:
-            parts = [jnp.split(term, len(terms), 1)[j] for j, term in enumerate(terms)]
-        else:
-            parts = [matmul(*pair) for pair in zip(terms, self.kernel[...], strict=True)]
-        return sum(parts, self.bias[...][None])
+        total = terms[-1]
+        if not self.weights_first:
+            total = matmul(jnp.hstack(terms), jnp.vstack(list(self.kernel[...])))
+        return total + self.bias[...][None]
 
     def __call__(self, laplacian: Operator, x: Array) -> Array:
         return self.combine(self.terms(laplacian, x))
@@ -51,7 +52,7 @@ class GCN(nnx.Module):
 
     def __init__(self, widths: tuple[int, int, int], order: int, dropout: float, rngs: nnx.Rngs):
         inputs, hidden, classes = widths
-        narrow = classes * (order + 1) < hidden
+        narrow = classes < hidden
         self.first = ChebConv(inputs, hidden, order, rngs=rngs)
         self.second = ChebConv(hidden, classes, order, weights_first=narrow, rngs=rngs)
         self.dropout = dropout

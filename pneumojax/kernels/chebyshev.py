@@ -42,3 +42,15 @@ def recurrence(times: Callable[[Array, int], Array], x: Array, order: int) -> li
         product = times(terms[-1], degree)
         terms.append(2 * product - terms[-2] if degree else product)
     return terms
+
+
+def clenshaw(times: Callable[[Array, int], Array], signals: list[Array]) -> list[Array]:
+    """Clenshaw's partial sums, of which the last is `Σ_j T_j(L) signals[j]`.
+
+    That takes one product for each degree, where a recurrence for each signal would take many.
+    """
+    sums = [signals[-1]]
+    for step, signal in enumerate(reversed(signals[:-1])):
+        product = times(sums[-1], step) * (1 if step == len(signals) - 2 else 2)
+        sums.append(signal + product - (sums[-2] if step else 0))
+    return sums
