@@ -101,7 +101,8 @@ def _collapsed(head: Head, x: Array, labels: Array, key: Array) -> tuple[Array, 
 
     Layer by layer, a batch would be multiplied into 32 columns and not, with two classes, one.
     """
-    (first, first_bias), second = ((layer.kernel[...], layer.bias[...]) for layer in head.dense)
+    layers: Any = head.dense
+    (first, first_bias), second = ((layer.kernel[...], layer.bias[...]) for layer in layers)
     kernel, bias = (array[..., 1:] - array[..., :1] for array in second)
     logits = jnp.pad(x @ (first @ kernel) + (first_bias @ kernel + bias)[None], ((0, 0), (1, 0)))
     return logits, optax.softmax_cross_entropy(logits, jax.nn.one_hot(labels, logits.shape[1]))

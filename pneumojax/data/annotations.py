@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,18 @@ KERMANY_PATIENT = re.compile(
 KERMANY_SUBTYPES = {"bacteria": "bacterial", "virus": "viral"}
 
 
+class Listing(NamedTuple):
+    """Image files, what is known of each, and what to tell the user of how they were found."""
+
+    files: list[Path]
+    annotations: Annotations
+    notes: tuple[str, ...] = ()
+
+    def take(self, rows: np.ndarray) -> "Listing":
+        kept = {name: [column[row] for row in rows] for name, column in self.annotations.items()}
+        return Listing([self.files[row] for row in rows], kept, self.notes)
+
+
 def tidy(text: str) -> str:
     """One spelling for text that differs only in case, spacing or Unicode form, or as 1 and 1.0."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
@@ -44,14 +57,19 @@ def split_name(text: str) -> str:
     )
 
 
+def holds(column: str, name: str) -> bool:
+    """Whether a column or array called `name` could hold `column`."""
+    return re.fullmatch("|".join(NAMES[column]), _bare(name)) is not None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
 def find_column(column: str, names: Sequence[str], source: object) -> int | None:
     """The position among `names` of the one that holds `column`."""
     for pattern in NAMES.get(column, ()):
-        found = [
-            at
-            for at, name in enumerate(names)
-            if re.fullmatch(pattern, re.sub(r"[\W_]", "", name.lower()))
-        ]
+        found = [at for at, name in enumerate(names) if re.fullmatch(pattern, _bare(name))]
         if len(found) > 1:
             raise InputError(
                 f"{source} has both {names[found[0]]!r} and {names[found[1]]!r}. Keep one."

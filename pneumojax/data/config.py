@@ -1,6 +1,7 @@
 """How a source is read, and which of its rows and classes a run uses."""
 
 import dataclasses
+from typing import Literal
 
 from pneumojax.core.settings import setting
 
@@ -13,3 +14,9 @@ class DataConfig:
     sites: tuple[str, ...] = setting((), "Keep only these sites")
     subtypes: bool = setting(False, "Use subtypes, such as bacterial and viral, as classes")
     near_copies: bool = setting(True, "Count resized and recompressed images as copies")
+    columns: tuple[str, ...] = setting((), "A manifest's own column names, as label=Diagnosis")
+    finding: str = setting("pneumonia", "CheXpert: the column that is the label")
+    uncertain: Literal["drop", "negative", "positive"] = setting(
+        "drop", "CheXpert: what becomes of rows marked -1"
+    )
+    views: Literal["frontal", "all"] = setting("frontal", "CheXpert: the views to keep")

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pneumojax.core.cache import fingerprint
+from pneumojax.core.errors import InputError
 
 SPLITS = ("train", "validation", "test")
 THUMBNAIL = 64
@@ -47,6 +48,7 @@ class Dataset:
         splits: The source's own split: `train`, `validation`, `test` or empty.
         subtypes: A finer label, such as `viral`.
         files: The path of each row's image file.
+        originals: For each row, a function that decodes its image at full size; see `original`.
         shapes: Each image's full height and width, `[n, 2]`; zeros for features.
         thumbnails: The images at `THUMBNAIL` px, whatever their size in `inputs`.
         notes: What the user should be told of how the rows were read and chosen.
@@ -63,6 +65,7 @@ class Dataset:
     copies: np.ndarray
     subtypes: np.ndarray
     files: np.ndarray
+    originals: np.ndarray
     shapes: np.ndarray
     thumbnails: Rows | None = None
     synthetic: bool = False
@@ -70,6 +73,12 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    def original(self, row: int) -> np.ndarray:
+        """A row's grey `uint8` pixels `[height, width]` before resizing, decoded afresh."""
+        if not self.inputs.are_images:
+            raise InputError(f"{self.name} holds features, and no images.")
+        return np.asarray(self.originals[row]())
 
     def columns(self) -> dict[str, np.ndarray]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}

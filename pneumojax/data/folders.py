@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data.annotations import Annotations, split_name, tidy
+from pneumojax.data.annotations import Listing, split_name, tidy
 from pneumojax.data.images import SUFFIXES
 
 # With this many folders inside a class, each is taken to hold one patient.
@@ -31,7 +31,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
             yield from _walk(entry, above)
 
 
-def read_folder(root: Path) -> Annotations:
+def read_folder(root: Path) -> Listing:
     """Labels, splits and any patients from the folder names. Ids are paths relative to `root`."""
     paths = [path.relative_to(root).parts for path in image_files(root)]
     if not paths:
@@ -60,13 +60,14 @@ def read_folder(root: Path) -> Annotations:
         next((tidy(f) for f in p[at + 1 : -1] if tidy(f) != "images" and not split_name(f)), "")
         for p in paths
     ]
-    return {
+    annotations = {
         "ids": ["/".join(p) for p in paths],
         "labels": labels,
         # `<class>/<split>/image` states a split too.
         "splits": [split_name(p[depth + (not has_splits)]) for p in paths],
         "patients": _patients(root, labels, inner),
     }
+    return Listing([root.joinpath(*path) for path in paths], annotations)
 
 
 def _without_nested_copy(

@@ -1,6 +1,7 @@
 """From what the user names to a `Dataset`."""
 
 import dataclasses
+import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -22,7 +23,7 @@ from pneumojax.data import (
     phantom,
     pneumoniamnist,
 )
-from pneumojax.data.annotations import Annotations, tidy, to_columns
+from pneumojax.data.annotations import Annotations, Listing, tidy, to_columns
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset, Rows
 
@@ -31,14 +32,19 @@ Source = OneSource | Sequence[OneSource]
 Unlabelled = OneSource | np.ndarray | Sequence[str | os.PathLike[str]]
 
 DEFAULTS = DataConfig()
-KINDS = "a folder, a manifest (.csv or .tsv), an .npz file, pneumoniamnist or phantom"
+KINDS = "a folder, a manifest (.csv, .tsv or .xlsx), an .npz file, pneumoniamnist or phantom"
 
 
-def read(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
+def read(
+    source: Source, image_size: int, config: DataConfig = DEFAULTS, *, strict: bool = True
+) -> Dataset:
     """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name.
 
     A list of them is joined. Each becomes a site, unless it has sites of its own and is not
     written as `NAME=SOURCE`.
+
+    Args:
+        strict: False where `config` is a stored run's, whose `columns` this source may lack.
     """
     given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not given:
@@ -46,7 +52,7 @@ def read(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Data
     parts: dict[str, Dataset] = {}
     for number, item in enumerate(given, 1):
         site, place = _site_and_place(item)
-        part = _read_one(place, image_size)
+        part = _read_one(place, image_size, config, strict and len(given) == 1)
         name = site or _default_name(place, number)
         if name in parts:
             raise InputError(f"Two sources are called {name!r}. Write each as NAME=SOURCE.")
@@ -75,7 +81,13 @@ def _default_name(source: OneSource, number: int) -> str:
     return tidy(path.parent.name if name.lower() == "manifest" else name)
 
 
-def _read_one(source: OneSource, image_size: int) -> Dataset:
+def _read_one(
+    source: OneSource,
+    image_size: int,
+    config: DataConfig,
+    strict: bool = False,
+    labelled: bool = True,
+) -> Dataset:
     if isinstance(source, Mapping):
         return _from_arrays(source, "arrays", image_size)
     if not isinstance(source, str | os.PathLike):
@@ -89,21 +101,23 @@ def _read_one(source: OneSource, image_size: int) -> Dataset:
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if manifest := manifests.find_manifest(path):
-        return _from_folder(manifest.parent, manifests.read_manifest(manifest), name, image_size)
+        return _from_files(
+            manifests.read_manifest(manifest, config, strict, labelled), name, image_size
+        )
     if path.is_dir():
-        return _from_folder(path, folders.read_folder(path), name, image_size)
+        return _from_files(folders.read_folder(path), name, image_size)
     if path.suffix.lower() == ".npz":
         return _from_arrays(arrays.load_npz(path), name, image_size)
     raise InputError(f"{source} is not {KINDS}.")
 
 
-def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
+def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read what `read` does, and also loose images, folders of any layout, and a bare array."""
     if hasattr(inputs, "shape") and np.ndim(inputs) > 1:  # type: ignore[arg-type]
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
     if isinstance(inputs, Mapping):
-        return _read_one(inputs, image_size)
+        return _read_one(inputs, image_size, config)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     files: dict[str, Path] = {}
     for item in given:
@@ -114,11 +128,11 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
         if item in ("phantom", "pneumoniamnist") or path.suffix.lower() == ".npz":
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
-            return _read_one(item, image_size)
+            return _read_one(item, image_size, config)
         if manifest := manifests.find_manifest(path):
             if len(given) == 1:
-                return _read_one(item, image_size)
-            listed = [manifest.parent / name for name in manifests.read_manifest(manifest)["ids"]]
+                return _read_one(item, image_size, config, labelled=False)
+            listed = manifests.read_manifest(manifest, config, strict=False, labelled=False).files
             files |= {file.as_posix(): file for file in listed}
         elif path.is_dir():
             if not (found := folders.image_files(path)):
@@ -128,31 +142,33 @@ def read_unlabelled(inputs: Unlabelled, image_size: int) -> Dataset:
             files[path.as_posix()] = path
     if not files:
         raise InputError("No images were given.")
-    return _from_files(list(files.values()), {"ids": list(files)}, "images", image_size)
+    return _from_files(Listing(list(files.values()), {"ids": list(files)}), "images", image_size)
 
 
 def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read a source with its annotations, or a folder of loose images without any."""
     folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     if folder and folder.is_dir() and all(f.parent == folder for f in folders.image_files(folder)):
-        return read_unlabelled(folder, image_size)
+        return read_unlabelled(folder, image_size, config)
     return read(source, image_size, config)
 
 
-def _from_folder(root: Path, annotations: Annotations, name: str, size: int) -> Dataset:
-    return _from_files([root / path for path in annotations["ids"]], annotations, name, size)
-
-
-def _from_files(paths: list[Path], annotations: Annotations, name: str, size: int) -> Dataset:
-    dataset = _dataset(name, images.read_files(paths, size), annotations)
-    return dataclasses.replace(dataset, files=np.array([str(path.absolute()) for path in paths]))
+def _from_files(listed: Listing, name: str, size: int) -> Dataset:
+    dataset = _dataset(name, images.read_files(listed.files, size), listed.annotations)
+    files = [path.absolute() for path in listed.files]
+    originals = np.array([functools.partial(images.decode, path) for path in files])
+    return dataclasses.replace(
+        dataset, files=np.array(files, str), originals=originals, notes=listed.notes
+    )
 
 
 def _from_arrays(named: Mapping[str, ArrayLike], name: str, size: int) -> Dataset:
     inputs, annotations = arrays.read_arrays(named, name)
     synthetic = bool(np.any(named.get("synthetic", False)))
     if inputs.ndim > 2:
-        return _dataset(name, images.read_arrays(inputs, size), annotations, synthetic)
+        dataset = _dataset(name, images.read_arrays(inputs, size), annotations, synthetic)
+        originals = np.array([functools.partial(images.to_grey, image) for image in inputs])
+        return dataclasses.replace(dataset, originals=originals)
     bad = [annotations["ids"][row] for row in np.flatnonzero(~(np.abs(inputs) < 1e15).all(1))]
     if bad:
         raise InputError(
@@ -179,6 +195,7 @@ def _dataset(
         digests=digests,
         copies=np.where(given == "", digests, given),
         files=np.full(len(rows), ""),
+        originals=np.full(len(rows), None),
         shapes=shapes,
         thumbnails=thumbnails,
         synthetic=synthetic,

@@ -28,7 +28,7 @@ def with_interval(figures: Mapping[str, Any], metric: str, form: str = "{:.3f}")
 
 
 def _rows(table: pd.DataFrame) -> list[list[str]]:
-    rows = [table.columns, *table.fillna("").itertuples(index=False)]
+    rows: list[Any] = [table.columns, *table.fillna("").itertuples(index=False)]
     return [[" ".join(str(cell).split()) for cell in row] for row in rows]
 
 
