@@ -217,3 +217,14 @@ def test_phantom_lesions_are_where_it_says(drawn):
 )
 def test_the_positive_class_is_the_disease(names, positive):
     assert classes.find_positive(names, None) == (positive, True)
+
+
+def test_a_rows_original_has_its_own_shape_in_any_source(tmp_path):
+    pixels = np.random.default_rng(0).integers(256, size=(2, 20, 30), dtype=np.uint8)
+    (tmp_path / "a").mkdir()
+    Image.fromarray(pixels[0].T).convert("RGB").save(tmp_path / "a/1.png")
+    data = sources.read([{"images": pixels}, tmp_path], 8).take(np.array([2, 1]))
+    assert np.array_equal(data.original(0), pixels[0].T)
+    assert np.array_equal(data.original(1), pixels[1])
+    with pytest.raises(InputError, match="no images"):
+        sources.read({"features": np.eye(2)}, 8).original(0)
