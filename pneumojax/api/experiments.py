@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from pneumojax import recipes
-from pneumojax.api.paths import Location, as_path
+from pneumojax.api.options import Location, Merge, Names, as_path, merges
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.sources import Source
@@ -33,10 +33,10 @@ class Options(TypedDict, total=False):
     epochs: int | None
     seed: int | None
     split: str | None
-    classes: str | Sequence[str] | None
-    merge: str | Sequence[str] | Mapping[str, Sequence[str]] | None
+    classes: Names
+    merge: Merge
     positive: str | None
-    sites: str | Sequence[str] | None
+    sites: Names
     settings: Mapping[str, Any] | None
 
 
@@ -133,9 +133,7 @@ def _resolver(
     """A function from further changes to the experiment, and what the output records of it."""
     if strange := options.keys() - Options.__annotations__:
         raise TypeError(f"Unexpected keyword argument {strange.pop()!r}.")
-    named: dict[str, Any] = dict(options)
-    if isinstance(merge := options.get("merge"), Mapping):
-        named["merge"] = [f"{name}={'+'.join(parts)}" for name, parts in merge.items()]
+    named: dict[str, Any] = {**options, "merge": merges(options.get("merge"))}
     changes = keyed.flatten(options.get("settings") or {})
     for option, key in KEYS.items():
         value = named.get(option)

@@ -1,15 +1,18 @@
 """Using a stored run, or a backbone alone."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pneumojax.api.paths import Location, as_path
+from pneumojax.api.options import Location, Merge, Names, as_path, merges, reading
 from pneumojax.core import outputs
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
+from pneumojax.data.config import DataConfig
 from pneumojax.data.sources import Source, Unlabelled
 from pneumojax.pipeline import evaluate as evaluation
 from pneumojax.pipeline import explain as explaining
@@ -31,6 +34,7 @@ def predict(
     *,
     fold: int | None = None,
     site: str | None = None,
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
     """Classify images, folders, a manifest or an array, and write the table to `out` if given.
@@ -44,7 +48,7 @@ def predict(
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."
                 )
-    table = load(run).predict(inputs, fold=fold, site=site)
+    table = storage.load_model(as_path(run), reading(settings)).predict(inputs, fold=fold, site=site)
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             outputs.write_csv(partial, table)
@@ -56,19 +60,28 @@ def evaluate(
     data: Source,
     out: Location,
     *,
+    classes: Names = None,
+    merge: Merge = None,
+    sites: Names = None,
     other_patients: bool = False,
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     command: str = "pneumojax.evaluate, from Python",
 ) -> Results:
     """Score a run on every row of a source that it was not trained or validated on.
 
     Args:
+        classes, merge, sites: As for `run`. They apply to this source, before the run's own.
         other_patients: Patient ids shared with the training data name other people.
+        settings: How this source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
+    chosen = {"classes": classes or (), "merge": merges(merge) or (), "sites": sites or ()}
     return evaluation.evaluate(
         as_path(run),
         data,
         as_path(out),
+        selection=keyed.override(DataConfig(), chosen),
+        reading=reading(settings),
         command=command,
         other_patients=other_patients,
         overwrite=overwrite,
@@ -87,6 +100,7 @@ def explain(
     fold: int | None = None,
     site: str | None = None,
     data: Source | None = None,
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> explaining.Explanation:
     """Lay a heat map over each input, and list the neighbours that a graph gave it.
@@ -109,6 +123,7 @@ def explain(
         fold=fold,
         site=site,
         data=data,
+        reading=reading(settings),
         overwrite=overwrite,
     )
 
@@ -121,6 +136,7 @@ def features(
     image_size: int = 224,
     weights: Location = "imagenet",
     seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> dict[str, np.ndarray]:
     """A backbone's pooled features for every image, with the source's columns.
@@ -134,8 +150,8 @@ def features(
     if out is not None and _occupied(as_path(out)) and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
     network = {"backbone": backbone, "image_size": image_size, "weights": weights}
-    experiment = keyed.override(Experiment(), keyed.flatten({"network": network, "seed": seed}))
-    arrays = export.extract(data, experiment.network, experiment.seed)
+    changes = keyed.flatten({"network": network, "seed": seed}) | reading(settings)
+    arrays = export.extract(data, keyed.override(Experiment(), changes))
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             np.savez(partial, allow_pickle=False, **arrays)

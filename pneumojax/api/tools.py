@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pneumojax import recipes
-from pneumojax.api.paths import Location, as_path
+from pneumojax.api.options import Location, as_path
 from pneumojax.backbones import BACKBONES, Backbone, register_backbone
 from pneumojax.core import outputs
 from pneumojax.core import settings as keyed

@@ -4,7 +4,7 @@ import logging
 import os
 import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -28,6 +28,11 @@ Data = Annotated[
 Out = Annotated[Path, Option(help="The folder to write.")]
 Run = Annotated[Path, Argument(help="A run folder.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is at --out.")]
+Classes = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these classes.")]
+Merge = Annotated[
+    list[str] | None, Option(metavar="NEW=A+B", help="Make one class of several; repeatable.")
+]
+Sites = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these sites.")]
 
 
 def _version(asked: bool) -> None:
@@ -74,3 +79,10 @@ def pairs(option: str, form: str, given: Iterable[str] | None) -> dict[str, str]
             raise InputError(f"{option} takes {form}; got {item!r}.")
         found[key.strip()] = value
     return found
+
+
+def as_keywords(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """A command's parameters as those of its function."""
+    given = {name: None if value == [] else value for name, value in parameters.items()}
+    given["settings"] = pairs("--set", "KEY=VALUE, such as graph.k=8", given["settings"])
+    return given | {name: ",".join(given[name]) for name in ("classes", "sites") if given.get(name)}

@@ -1,11 +1,11 @@
 """The commands that train and compare."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import Data, Out, Overwrite, app, command_line, load_api, pairs
+from pneumojax.cli.base import Classes, Data, Merge, Out, Overwrite, Sites, app, as_keywords, command_line, load_api, pairs
 from pneumojax.cli.display import headline, print_table, show_results
 from pneumojax.core.errors import InputError
 
@@ -16,24 +16,11 @@ ImageSize = Annotated[int | None, Option(help="Side of the network's input.")]
 Epochs = Annotated[int | None, Option(help="Epochs of the network.")]
 Seed = Annotated[int | None, Option(help="Seed of training. The split has its own.")]
 Split = Annotated[str | None, Option(help="official, holdout, kfold:5 or leave-site-out.")]
-Classes = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these classes.")]
-Merge = Annotated[
-    list[str] | None, Option(metavar="NEW=A+B", help="Make one class of several; repeatable.")
-]
 Positive = Annotated[str | None, Option(metavar="CLASS", help="The disease class.")]
-Sites = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these sites.")]
 Changes = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting; repeatable.")
 ]
 NoTest = Annotated[bool, Option("--no-test", help="Leave the test split unscored.")]
-
-
-def _keywords(given: dict[str, Any]) -> dict[str, Any]:
-    """A command's parameters as those of its function."""
-    given["settings"] = pairs("--set", "KEY=VALUE, such as graph.k=8", given["settings"])
-    for name in ("classes", "sites"):
-        given[name] = ",".join(given[name]) if given[name] else None
-    return given | {"merge": given["merge"] or None, "command": command_line()}
 
 
 @app.command(
@@ -58,7 +45,7 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Train a recipe and write its model, predictions and report."""
-    keywords = _keywords(dict(locals()))
+    keywords = as_keywords(locals()) | {"command": command_line()}
     show_results(load_api().run(**keywords))
 
 
@@ -93,7 +80,7 @@ def ablate(
     overwrite: Overwrite = False,
 ) -> None:
     """Score a grid of settings, and choose among them on validation rows."""
-    keywords = _keywords(dict(locals()))
+    keywords = as_keywords(locals()) | {"command": command_line()}
     keywords["vary"] = pairs("--vary", "KEY=V1,V2, such as graph.k=2,4,8", vary)
     if len(keywords["vary"]) < len(vary or ()):
         raise InputError("A setting is varied twice. Give all its values in one --vary.")

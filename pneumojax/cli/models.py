@@ -5,25 +5,30 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import SOURCE, Data, Out, Overwrite, Run, app, command_line, load_api
+from pneumojax.cli.base import SOURCE, Classes, Data, Merge, Out, Overwrite, Run, Sites, app, as_keywords, command_line, load_api
 from pneumojax.cli.display import show_results
 
-Paths = Annotated[list[str], Argument(help="Images, folders, a manifest or an .npz file.")]
+Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, folders, a manifest or an .npz file.")]
 Fold = Annotated[int | None, Option(help="One fold's model, from 0, and not their mean.")]
 Site = Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")]
+Reading = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="How files are read, as data.columns=path=File."),
+]
 
 
 @app.command(epilog="Example: pneumojax predict runs/first new_images/ --out predictions.csv")
 def predict(
     run: Run,
-    paths: Paths,
+    inputs: Paths,
     out: Annotated[Path, Option(help="The .csv file to write.")],
     fold: Fold = None,
     site: Site = None,
+    settings: Reading = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Classify images that need no labels."""
-    load_api().predict(run, paths, out, fold=fold, site=site, overwrite=overwrite)
+    load_api().predict(**as_keywords(locals()))
     print(out)
 
 
@@ -32,22 +37,17 @@ def evaluate(
     run: Run,
     data: Data,
     out: Out,
+    classes: Classes = None,
+    merge: Merge = None,
+    sites: Sites = None,
     other_patients: Annotated[
         bool, Option("--other-patients", help="Ids shared with the training data are other people.")
     ] = False,
+    settings: Reading = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Score a run on an external set, less any rows that it was fitted on."""
-    show_results(
-        load_api().evaluate(
-            run,
-            data,
-            out,
-            other_patients=other_patients,
-            overwrite=overwrite,
-            command=command_line(),
-        )
-    )
+    show_results(load_api().evaluate(**as_keywords(locals()), command=command_line()))
 
 
 @app.command(epilog="Example: pneumojax explain runs/first new_images/ --out runs/why")
@@ -67,31 +67,24 @@ def explain(
         list[str] | None,
         Option(metavar="SOURCE", help="The run's source, for pictures of its training rows."),
     ] = None,
+    settings: Reading = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Lay heat maps over images, and show the neighbours that a graph drew on."""
-    keywords = dict(locals()) | {"data": data or None}
-    print(load_api().explain(**keywords).report.absolute())
+    print(load_api().explain(**as_keywords(locals())).report.absolute())
 
 
 @app.command(epilog="Example: pneumojax features chest_xray --backbone resnet18 --out features.npz")
 def features(
-    source: Annotated[str, Argument(help=SOURCE)],
+    data: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)],
     out: Annotated[Path, Option(help="The .npz file to write.")],
     backbone: Annotated[str, Option(help="See `pneumojax list`.")] = "resnet18",
     image_size: Annotated[int, Option(help="Side of the network's input.")] = 224,
     weights: Annotated[str, Option(help="imagenet, random or a .safetensors file.")] = "imagenet",
     seed: Annotated[int, Option(help="Seed of random weights.")] = 0,
+    settings: Reading = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Save a backbone's features as a source for later runs."""
-    load_api().features(
-        source,
-        out,
-        backbone=backbone,
-        image_size=image_size,
-        weights=weights,
-        seed=seed,
-        overwrite=overwrite,
-    )
+    load_api().features(**as_keywords(locals()))
     print(out)

@@ -1,6 +1,8 @@
 """Scoring a stored model on another labelled set."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, classes, sources
+from pneumojax.data.config import DataConfig
 from pneumojax.pipeline import results, storage
 from pneumojax.pipeline.chain import RESULT
 from pneumojax.pipeline.model import NEW_SITE, Model
@@ -21,16 +24,19 @@ def evaluate(
     source: sources.Source,
     out: Path,
     *,
+    selection: DataConfig,
+    reading: Mapping[str, Any],
     command: str,
     other_patients: bool = False,
     overwrite: bool = False,
 ) -> results.Results:
     target = OutputFolder(out, FILES, report.FIGURE_FILES, results.LATER_FILES)
     target.check(overwrite)
-    model = storage.load_model(run)
-    dataset = sources.read(source, model.experiment.network.image_size, model.experiment.data)
+    model = storage.load_model(run, reading)
+    size, own = model.experiment.network.image_size, model.experiment.data
+    dataset = classes.select(sources.read(source, size, own, strict=bool(reading)), selection)
     classes.require_labels(dataset)
-    dataset = classes.select(dataset, model.experiment.data, strict=False)
+    dataset = classes.select(dataset, own, strict=False)
     labels = classes.encode(dataset.labels, model.classes)
     rows, notes = _unseen(model, dataset, other_patients)
     notes = [*dataset.notes, *notes]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ from pneumojax import saliency
 from pneumojax.backbones import inner
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data import Dataset, originals, sources
+from pneumojax.data import Dataset, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.classes import encode
 from pneumojax.pipeline import heat, neighbors, storage
@@ -51,11 +52,12 @@ def explain(
     fold: int | None,
     site: str | None,
     data: sources.Source | None,
+    reading: Mapping[str, Any],
     overwrite: bool,
 ) -> Explanation:
     folder = outputs.OutputFolder(out, FILES, PICTURES, FILES[2:])
     folder.check(overwrite)
-    model = storage.load_model(run)
+    model = storage.load_model(run, reading)
     if method not in saliency.METHODS:
         raise unknown("method", method, saliency.METHODS)
     if target is not None and tidy(target) not in model.classes:
@@ -108,7 +110,7 @@ def _overlays(folder: Path, dataset: Dataset, found: heat.Heat) -> pd.DataFrame:
     """Draw each map over its original image, and say at which of its pixels the map peaks."""
 
     def draw(row: int) -> dict[str, Any]:
-        image, one = originals.pixels(dataset, row), found.maps[row]
+        image, one = dataset.original(row), found.maps[row]
         name = _file(folder, "overlays", row, Path(dataset.ids[row]).stem)
         saliency.overlay(image, one, found.centers).save(folder / name, compress_level=1)
         cell = np.unravel_index(one.argmax(), one.shape)

@@ -3,17 +3,18 @@
 import jax
 import numpy as np
 
-from pneumojax.backbones import NetworkConfig
 from pneumojax.core.errors import InputError
 from pneumojax.data import arrays, sources
+from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.network_stages import encode_cached, starting_network
 
 
-def extract(source: sources.Source, config: NetworkConfig, seed: int) -> dict[str, np.ndarray]:
+def extract(source: sources.Source, experiment: Experiment) -> dict[str, np.ndarray]:
     """`features` and `ids`, then whichever other columns the source has."""
+    config = experiment.network
     config.check()
-    encoder = starting_network(config, 2, jax.random.key(seed)).encoder
-    dataset = sources.read_any(source, config.image_size)
+    encoder = starting_network(config, 2, jax.random.key(experiment.seed)).encoder
+    dataset = sources.read_any(source, config.image_size, experiment.data)
     if not dataset.inputs.are_images:
         raise InputError(f"{dataset.name} holds features already. Give a source of images.")
     columns = {name: getattr(dataset, name) for name in arrays.COLUMNS}

@@ -70,7 +70,8 @@ class Model:
         return table
 
     def read(self, inputs: sources.Unlabelled, site: str | None = None) -> Dataset:
-        dataset = sources.read_unlabelled(inputs, self.experiment.network.image_size)
+        size, reading = self.experiment.network.image_size, self.experiment.data
+        dataset = sources.read_unlabelled(inputs, size, reading)
         if site is not None:
             dataset = dataclasses.replace(dataset, sites=np.full(len(dataset), tidy(site)))
         return dataset

@@ -93,6 +93,8 @@ def write_results(
             found["result_minus_control"] = metrics.difference(
                 scored[split][RESULT].samples, rows.samples
             )
+        elif len(model.classes) > 2:
+            found["against_the_rest"] = dict(zip(model.classes, _each_class(rows), strict=True))
         if (sites[split] != "").any() and (name == RESULT or split == lead):
             found["sites"] = _by_site(rows, sites[split], split)
         return found
@@ -149,6 +151,15 @@ def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str,
         found[site] = metrics.summarise(scored.take(sites == site))
         if found[site]["auc"] is None:
             found[site]["note"] = f"Its {split} rows hold one class, so it has no AUC."
+    return found
+
+
+def _each_class(scored: metrics.Scored) -> list[dict[str, Any]]:
+    found = []
+    for number, p in enumerate(scored.probabilities.T):
+        alone = metrics.Scored(1 * (scored.labels == number), np.c_[1 - p, p], scored.groups, 1)
+        (samples,) = metrics.headline_samples([alone])
+        found.append(metrics.estimates({"auc": samples["auc"]}, alone))
     return found
 
 

@@ -88,15 +88,17 @@ def save_model(folder: Path, model: Model) -> None:
     write_json(folder / "model.json", facts | {"folds": len(model.folds), "sha256": checksums})
 
 
-def load_model(run: Path) -> Model:
+def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
+    """`reading` changes the settings by which the model reads its inputs."""
     if not (run / "config.json").is_file():
         raise InputError(f"{run} is not a run folder: it has no config.json.")
     record, stored = read_config(run / "config.json")
     require_plugins(run, record)
     try:
-        return _read_model(run / "model", settings.override(defaults(), stored))
+        model = _read_model(run / "model", settings.override(defaults(), stored))
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The run folder {run} is damaged: {error}") from error
+    return dataclasses.replace(model, experiment=settings.override(model.experiment, reading or {}))
 
 
 def _read_model(folder: Path, experiment: Experiment) -> Model:

@@ -55,4 +55,5 @@ def resolve(
         network = settings.override(base, changes).network
     if network.weights == "random":
         base = settings.override(base, chosen.from_scratch)
-    return settings.override(base, changes)
+    smallest = max(base.network.image_size, backbone_class(network.backbone).smallest_image)
+    return settings.override(base, {"network.image_size": smallest, **changes})

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from pneumojax.core import settings
 from pneumojax.core.errors import InputError
+from pneumojax.data import tables
 from pneumojax.pipeline import effects
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.experiment import Experiment, defaults
 
 MOST_RUNS = 20_000
 Cells = Path | Sequence[Mapping[str, Any]]
@@ -89,14 +90,12 @@ def _read(path: Path) -> list[Mapping[str, Any]]:
     if not path.is_file():
         raise InputError(f"The file of cells, {path}, does not exist.")
     if path.suffix.lower() != ".json":
-        head, *rows = read_rows(path) or [[]]
-        keys = [key.strip().lower() for key in head]
-        if len(set(named := list(filter(None, keys)))) < len(named):
-            raise InputError(f"{path} names a setting twice in its first row.")
-        cells = [dict(p for p in itertools.zip_longest(keys, row) if p[1]) for row in rows]
-        if any(not key for cell in cells for key in cell):
-            raise InputError(f"{path} has a value with no setting's name above it.")
-        return list(cells)
+        known = {entry.key for entry in settings.walk(defaults())}
+        table = tables.read_table(path, lambda name: name.lower() in known)
+        keys = [key.lower() for key in table.columns]
+        if len(set(keys)) < len(keys):
+            raise InputError(f"{path} names a setting twice in its header.")
+        return [{k: v for k, v in zip(keys, row, strict=True) if v} for row in table.to_numpy()]
     try:
         listed = json.loads(path.read_bytes())
     except ValueError as error:
@@ -104,9 +103,3 @@ def _read(path: Path) -> list[Mapping[str, Any]]:
     if not (isinstance(listed, list) and all(isinstance(cell, dict) for cell in listed)):
         raise InputError(f'{path} must hold a list of cells, such as [{{"graph.k": 4}}].')
     return listed
-
-
-def read_rows(path):
-    import csv
-
-    return [r for r in csv.reader(path.read_text().splitlines()) if any(r)]

@@ -1,0 +1,36 @@
+"""Options as users give them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pneumojax.core import settings
+from pneumojax.core.errors import InputError
+
+Location = str | os.PathLike[str]
+Names = str | Sequence[str] | None
+Merge = Names | Mapping[str, Sequence[str]]
+SELECTING = ("positive", "classes", "merge", "sites", "subtypes")
+
+
+def as_path(location: Location) -> Path:
+    return Path(location).expanduser()
+
+
+def merges(merge: Merge) -> Names:
+    if isinstance(merge, Mapping):
+        return [f"{name}={'+'.join(parts)}" for name, parts in merge.items()]
+    return merge
+
+
+def reading(given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Settings that say how files are read. The others belong to a run, and cannot change after."""
+    changes = settings.flatten(given or {})
+    for key in changes:
+        section, _, name = key.partition(".")
+        if section != "data" or name in SELECTING:
+            raise InputError(
+                f"{key} cannot be set here. Only how files are read can, as with data.columns."
+            )
+    return changes
