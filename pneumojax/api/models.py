@@ -48,7 +48,9 @@ def predict(
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."
                 )
-    table = storage.load_model(as_path(run), reading(settings)).predict(inputs, fold=fold, site=site)
+    table = storage.load_model(as_path(run), reading(settings)).predict(
+        inputs, fold=fold, site=site
+    )
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             outputs.write_csv(partial, table)

@@ -5,7 +5,19 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import Classes, Data, Merge, Out, Overwrite, Sites, app, as_keywords, command_line, load_api, pairs
+from pneumojax.cli.base import (
+    Classes,
+    Data,
+    Merge,
+    Out,
+    Overwrite,
+    Sites,
+    app,
+    as_keywords,
+    command_line,
+    load_api,
+    pairs,
+)
 from pneumojax.cli.display import headline, print_table, show_results
 from pneumojax.core.errors import InputError
 

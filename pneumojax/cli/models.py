@@ -5,10 +5,25 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import SOURCE, Classes, Data, Merge, Out, Overwrite, Run, Sites, app, as_keywords, command_line, load_api
+from pneumojax.cli.base import (
+    SOURCE,
+    Classes,
+    Data,
+    Merge,
+    Out,
+    Overwrite,
+    Run,
+    Sites,
+    app,
+    as_keywords,
+    command_line,
+    load_api,
+)
 from pneumojax.cli.display import show_results
 
-Paths = Annotated[list[str], Argument(metavar="PATH...", help="Images, folders, a manifest or an .npz file.")]
+Paths = Annotated[
+    list[str], Argument(metavar="PATH...", help="Images, folders, a manifest or an .npz file.")
+]
 Fold = Annotated[int | None, Option(help="One fold's model, from 0, and not their mean.")]
 Site = Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")]
 Reading = Annotated[
