@@ -5,6 +5,7 @@ has the word CT, and otherwise xray.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from harness import Paper, main
@@ -13,7 +14,7 @@ BACKBONES = [
     *("alexnet", "googlenet", "squeezenet", "vgg16", "xception"),
     *("resnet18", "resnet101", "inception_v3", "densenet201"),
 ]
-GRIDS = {
+GRIDS: dict[str, dict[int, Sequence[int]]] = {
     "xray": {
         32: (4, 8, 12, 16, 24, 28),
         64: (8, 16, 24, 28, 32, 48, 56),

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from unittest import mock
 
 import jax
 from flax import nnx
@@ -49,6 +50,6 @@ def study(paper: Paper) -> None:
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["PNEUMOJAX_CACHE"] = cache  # A network from the cache would have no time.
+    # An empty cache, since a network that is found there takes no time.
+    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, PNEUMOJAX_CACHE=cache):
         main("dilated-cnn", study)

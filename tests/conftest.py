@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +9,10 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 import pneumojax
-from pneumojax.data import phantom
+from pneumojax.data import Features, phantom
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -78,9 +80,39 @@ def vectors():
 
 
 @pytest.fixture(scope="session")
+def as_features():
+    def make(vectors, sites=""):
+        names = np.arange(len(vectors)).astype(str)
+        return Features(np.float32(vectors), None, names, names, np.resize(sites, len(names)))
+
+    return make
+
+
+@pytest.fixture(scope="session")
 def command():
     def call(*arguments, **options):
         line = [sys.executable, "-m", "pneumojax", *map(str, arguments)]
         return subprocess.run(line, capture_output=True, text=True, **options)
 
     return call
+
+
+@pytest.fixture
+def visit():
+    """Open a page, and fail on any console message, dialog or request for another file."""
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on PATH")
+    events = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        for kind in ("console", "pageerror", "dialog"):
+            page.on(kind, lambda event: events.append(event))
+        page.on("request", lambda r: r.url.endswith("report.html") or events.append(r.url))
+
+        def open_page(path):
+            page.goto(path.as_uri())
+            return page
+
+        yield open_page
+    assert not events

@@ -78,7 +78,7 @@ class GraphClassifier:
             state["known_sites"] = np.unique(site_hashes(train.sites))
         nodes = self._nodes(state, train, train.vectors, labels)
         order = np.argsort(nodes.sites, kind="stable")
-        state |= {"vectors": train.vectors[order], **nodes.take(order)._asdict()}
+        state |= {"rows": order, "vectors": train.vectors[order], **nodes.take(order)._asdict()}
         sigmas = sites.mean_distances(nodes) if self.graph.sigma is None else [self.graph.sigma] * 2
         shares = (self.graph.a, self.graph.b) if self.by_site else (1, 0)
         state["similarity"] = np.array([*shares, *sigmas], np.float32)
@@ -129,14 +129,15 @@ class GraphClassifier:
         return training.probabilities(logits)
 
     def neighbors(self, state: Arrays, held_out: Features, most: int) -> tuple[np.ndarray, ...]:
-        """The stored `vectors` that each row draws most on, `[rows, most]`, and their shares."""
+        """The training rows that each row draws most on, `[rows, most]`, and their shares."""
         similarity = Similarity(*state["similarity"])
         found = np.asarray(
             sites.edge_weights(self._held_out(state, held_out), _stored(state), similarity)
         )
         rows = np.argsort(-found, 1, kind="stable")[:, : self.k]
         kept = np.take_along_axis(found, rows, 1)
-        return rows[:, :most], kept[:, :most] / np.maximum(kept.sum(1, keepdims=True), 1e-30)
+        shares = kept[:, :most] / np.maximum(kept.sum(1, keepdims=True), 1e-30)
+        return state["rows"][rows[:, :most]], shares
 
     def _nodes(self, state: Arrays, rows: Features, bank: np.ndarray, classes: np.ndarray) -> Nodes:
         points = np.asarray(sites.correlation_points(rows.vectors, bank))

@@ -83,6 +83,8 @@ def pairs(option: str, form: str, given: Iterable[str] | None) -> dict[str, str]
 
 def as_keywords(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A command's parameters as those of its function."""
-    given = {name: None if value == [] else value for name, value in parameters.items()}
+    given: dict[str, Any] = {
+        name: None if value == [] else value for name, value in parameters.items()
+    }
     given["settings"] = pairs("--set", "KEY=VALUE, such as graph.k=8", given["settings"])
     return given | {name: ",".join(given[name]) for name in ("classes", "sites") if given.get(name)}

@@ -77,12 +77,7 @@ def test_metrics_are_those_of_the_predictions(trained):
 def test_a_stored_config_with_another_k_trains_no_network_and_can_skip_the_test(
     trained, image_folder, tmp_path, monkeypatch
 ):
-    def only_gnet(*arguments, name, **options):
-        assert name == "GNet"
-        return fit(*arguments, name=name, **options)
-
-    fit = training.fit
-    monkeypatch.setattr(training, "fit", only_gnet)
+    monkeypatch.setattr(training, "fit", None)
     monkeypatch.setattr(network_stages, "encode", None)
     other = pneumojax.run(
         trained.path / "config.json", image_folder, tmp_path, settings={"graph.k": 2}, no_test=True

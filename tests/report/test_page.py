@@ -1,34 +1,20 @@
 import shutil
 
 import numpy as np
-import pytest
-from playwright.sync_api import sync_playwright
 
 import pneumojax
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
-FIGURES = {"roc", "precision_recall", "confusion", "calibration", "controls", "learning", "errors"}
-
-
-@pytest.fixture
-def visit():
-    """Open a page, and fail on any console message, dialog or request for another file."""
-    if not CHROMIUM:
-        pytest.skip("needs Chromium on PATH")
-    events = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM)
-        page = browser.new_page(viewport={"width": 400, "height": 800})
-        for kind in ("console", "pageerror", "dialog"):
-            page.on(kind, lambda event: events.append(event))
-        page.on("request", lambda r: r.url.endswith("report.html") or events.append(r.url))
-
-        def open_page(path):
-            page.goto(path.as_uri())
-            return page
-
-        yield open_page
-    assert not events
+FIGURES = {
+    "roc",
+    "precision_recall",
+    "confusion",
+    "calibration",
+    "controls",
+    "learning",
+    "errors",
+    "features",
+    "heat_maps",
+}
 
 
 def test_figures_are_saved_in_both_formats(trained):

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+import pneumojax
+from pneumojax import InputError, recipes
+from pneumojax.backbones import BACKBONES, weights
+
+
+def test_every_preset_is_valid_with_every_backbone():
+    for name, recipe in recipes.RECIPES.items():
+        for preset in recipe.presets:
+            for backbone in BACKBONES:
+                experiment = recipes.resolve(name, preset, {"network.backbone": backbone})
+                experiment.check()
+                assert not (experiment.network.frozen and experiment.network.weights == "random")
+
+
+@pytest.mark.parametrize("texture", ["alone", "joined"])
+def test_texture_features_and_enhancement_are_stored(texture, drawn, tiny, tmp_path):
+    settings = {"texture": texture, "classifier": "forest", "forest.trees": 9}
+    run = pneumojax.run("dilated-cnn", drawn, tmp_path, **tiny, settings=settings)
+    model, images = pneumojax.load(tmp_path), drawn["images"][drawn["splits"] == "test"]
+    width = model.features(model.read(images), model.folds[0]).vectors.shape[1]
+    assert width == {"alone": 3, "joined": 259}[texture]
+    expected = run.predictions.query("split == 'test'")["p_normal"]
+    np.testing.assert_allclose(model.predict(images)["p_normal"], expected)
+
+
+def test_a_run_starts_from_another_unless_that_saw_its_test_images(trained, drawn, tiny, tmp_path):
+    settings = {"network.weights": trained.path, "network.frozen": True, "transforms": ""}
+    run = pneumojax.run("cgnet", drawn, tmp_path / "a", **tiny, settings=settings)
+    ours, theirs = (
+        weights.to_arrays(pneumojax.load(r.path).folds[0].network.encoder) for r in (run, trained)
+    )
+    np.testing.assert_equal(ours, theirs)
+    with pytest.raises(InputError, match="would leak"):
+        pneumojax.run("cgnet", drawn, tmp_path / "b", **tiny, split="holdout", settings=settings)

@@ -1,0 +1,66 @@
+"""Each paper's script, on a few synthetic images."""
+
+import runpy
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+SCRIPTS = Path(__file__).parents[1] / "experiments"
+TINY = ["network.image_size=24", "train.epochs=2", "forest.trees=5", "boosting.rounds=3"]
+
+
+@pytest.fixture
+def script(drawn, tmp_path, monkeypatch):
+    np.savez(tmp_path / "phantom.npz", **drawn)
+    monkeypatch.syspath_prepend(SCRIPTS)
+    monkeypatch.setattr("harness.load_api", lambda: None)  # It sets up a whole process.
+
+    def run(name, *settings, backbones="aoctnet"):
+        out, line = tmp_path / "out", f"{name} --preset quick --backbones {backbones}".split()
+        line += [f"--set={setting}" for setting in (*TINY, *settings)]
+        monkeypatch.setattr(sys, "argv", [*line, f"--data={tmp_path}/phantom.npz", f"--out={out}"])
+        runpy.run_path(SCRIPTS / f"{name}.py", run_name="__main__")
+        page = (out / "results.md").read_text()
+        assert "synthetic" in page
+        links = [line.partition("](")[2][:-1] for line in page.splitlines() if "](" in line]
+        assert links and all((out / link).is_file() for link in links)
+        return {file.stem: pd.read_csv(file) for file in out.glob("tables/*.csv")}, page
+
+    return run
+
+
+def test_cgnet(script):
+    tables, page = script("cgnet", "gnet.epochs=3")
+    grid = tables["xray-grid"].set_index(["graph.batch_size", "graph.k"])
+    assert grid["Accuracy, published"][128, 96] == 0.9872
+    assert "AUC, sorted by class (leaks)" in grid
+    assert len(tables["xray-classifiers"]) == 6
+    assert "xception" in page.partition("Left out")[2]
+    with pytest.raises(SystemExit, match="2"):
+        script("cgnet")
+
+
+def test_multisite_gcn(script):
+    tables, _ = script("multisite_gcn", "gcn.epochs=3", "mlp.epochs=3")
+    counts = {"classifiers": 12, "supervision": 10, "order": 5, "features": 14, "similarity": 12}
+    assert {name: len(table) for name, table in tables.items()} == counts
+    assert tables["order"]["Accuracy, published"][2] == 0.9641
+
+
+def test_pneumonianet(script):
+    tables, _ = script("pneumonianet")
+    assert (len(tables["folds"]), tables["folds"]["Rows"].sum() > 150) == (5, True)
+
+
+def test_hybrid(script):
+    tables, _ = script("hybrid")
+    assert tables["classifiers"]["MCC"].between(-1, 1).sum() == 4
+
+
+def test_dilated_cnn(script):
+    tables, _ = script("dilated_cnn", "network.image_size=32", backbones="dilated_cnn")
+    assert tables["networks"]["Accuracy, published"][0] == 0.961
+    assert list(tables["parts"]["network.dilation"]) == [True, False, True]
