@@ -12,6 +12,7 @@ import typer
 from typer import Argument, Option
 
 import pneumojax
+from pneumojax.core import memory
 from pneumojax.core.errors import InputError
 
 app = typer.Typer(
@@ -52,6 +53,7 @@ def _root(
 
 def load_api() -> Any:
     """The API, set up as only a program that owns its process may: progress and compile cache."""
+    memory.keep_freed_memory()
     import jax
 
     from pneumojax import api

@@ -13,7 +13,7 @@ KEY = jax.random.key(7)
 @pytest.fixture(params=[2, 3], ids=["two classes", "three classes"])
 def rows(request, as_features):
     x, y = datasets.make_classification(
-        260, 8, n_informative=4, n_classes=request.param, weights=[0.2], random_state=0
+        260, 8, n_informative=4, n_classes=request.param, random_state=0
     )
     x = x * np.geomspace(0.1, 100, 8) + 5
     return as_features(x[:200]), y[:200], as_features(x[200:]), y[200:]

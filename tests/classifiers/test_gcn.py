@@ -121,7 +121,7 @@ def test_neighbors_are_the_strongest_edges():
     (classifier, state), rows = fitted(5), HELD_OUT.take(HELD_OUT.sites == "a")
     incoming = cut(joint_graph(state, rows)[0][len(TRAIN) :, : len(TRAIN)], 5)
     found, shares = classifier.neighbors(state, rows, 3)
-    close(state["vectors"][found], TRAIN.vectors[np.argsort(-incoming, 1)[:, :3]])
+    close(found, np.argsort(-incoming, 1)[:, :3])
     close(shares, -np.sort(-incoming, 1)[:, :3] / incoming.sum(1, keepdims=True))
 
 

@@ -40,5 +40,5 @@ def test_one_class_has_no_auc():
 
 
 def test_differences_are_paired():
-    assert difference(scored(), scored())["intervals"]["auc"] == [0, 0]
-    assert difference(scored(noise=0.9), scored())["intervals"]["auc"][0] > 0
+    assert difference(scored().samples, scored().samples)["intervals"]["auc"] == [0, 0]
+    assert difference(scored(noise=0.9).samples, scored().samples)["intervals"]["auc"][0] > 0

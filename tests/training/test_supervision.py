@@ -21,7 +21,7 @@ def head():
 def test_the_loss_is_its_formula():
     model = head()
     layers = {name: np.float64(values) for name, values in model.layers(X).items()}
-    means = np.array([layers["hidden"][LABELS == c].mean(0) for c in range(3)])
+    means = np.array([layers["hidden"][np.equal(LABELS, c)].mean(0) for c in range(3)])
     wrong = -special.log_softmax(layers["logits"], 1)[np.arange(90), LABELS]
     expected = 0.8 * wrong + 0.2 * ((layers["hidden"] - means[LABELS]) ** 2).mean(1)
     objective = training.class_mean_objective(layers["hidden"], LABELS, "hidden", 0.2)
@@ -31,7 +31,7 @@ def test_the_loss_is_its_formula():
 def test_supervision_draws_each_class_together():
     def spread(weight):
         objective = training.class_mean_objective(
-            head().layers(X)["hidden"], LABELS, "hidden", weight
+            np.array(head().layers(X)["hidden"]), LABELS, "hidden", weight
         )
         examples, config = (
             training.Examples(Rows.all_of(X), LABELS),
@@ -40,7 +40,7 @@ def test_supervision_draws_each_class_together():
         model, _ = training.fit(
             head(), examples, None, config, jax.random.key(0), name="", objective=objective
         )
-        return sum(model.layers(X)["hidden"][LABELS == c].var(0).sum() for c in range(3))
+        return sum(model.layers(X)["hidden"][np.equal(LABELS, c)].var(0).sum() for c in range(3))
 
     assert spread(0.8) < spread(0) / 2
 
