@@ -5,11 +5,13 @@ import dataclasses
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from pneumojax.core.errors import InputError
 
@@ -92,6 +94,20 @@ def output_file(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=path.parent) as folder:
         yield Path(folder) / path.name
         (Path(folder) / path.name).replace(path)
+
+
+@contextlib.contextmanager
+def array_file(
+    path: Path, dtype: DTypeLike, shape: tuple[int, ...]
+) -> Iterator[Callable[[np.ndarray], object]]:
+    """Yield a function that appends rows to an .npy file.
+
+    Writing through a memory map would be simpler, but a full disk then kills the process.
+    """
+    header = {"descr": np.dtype(dtype).str, "fortran_order": False, "shape": shape}
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        yield lambda rows: file.write(np.asarray(rows, dtype).tobytes())
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -1,7 +1,6 @@
 """Named arrays, in memory or in an .npz file: MedMNIST, images, or features."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -24,7 +23,7 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
             raise ValueError(f"it unpacks to {size / 2**30:.0f} GiB, and the limit is 8")
         with np.load(path) as arrays:
             return dict(arrays)
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # zipfile and NumPy's header parser raise many kinds.
         hint = " Save text with `.astype(str)`." if "Object arrays" in str(error) else ""
         raise InputError(f"{path} cannot be read as an .npz file: {error}.{hint}") from error
 
@@ -87,7 +86,10 @@ def _join_medmnist(arrays: dict[str, np.ndarray], name: str) -> dict[str, np.nda
     splits = [split for split in MEDMNIST_SPLITS if f"{split}_images" in arrays]
     for split in splits:
         images, labels = arrays[f"{split}_images"], arrays.get(f"{split}_labels", np.empty(0))
-        if labels.size != len(images) or images.shape[1:] != arrays["train_images"].shape[1:]:
+        if (
+            images.shape[:1] != (labels.size,)
+            or images.shape[1:] != arrays["train_images"].shape[1:]
+        ):
             raise InputError(
                 f"{name} needs one label in {split}_labels for each of {split}_images, and "
                 "images of one size."

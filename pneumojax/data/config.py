@@ -15,6 +15,10 @@ class DataConfig:
     subtypes: bool = setting(False, "Use subtypes, such as bacterial and viral, as classes")
     near_copies: bool = setting(True, "Count resized and recompressed images as copies")
     columns: tuple[str, ...] = setting((), "A manifest's own column names, as label=Diagnosis")
+    skip_unreadable: bool = setting(
+        False, "Leave out unreadable images, and name them in the report"
+    )
+    dicom_patients: bool = setting(True, "Take missing patients from DICOM headers, as pseudonyms")
     finding: str = setting("pneumonia", "CheXpert: the column that is the label")
     uncertain: Literal["drop", "negative", "positive"] = setting(
         "drop", "CheXpert: what becomes of rows marked -1"

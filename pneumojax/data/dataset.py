@@ -48,10 +48,12 @@ class Dataset:
         splits: The source's own split: `train`, `validation`, `test` or empty.
         subtypes: A finer label, such as `viral`.
         files: The path of each row's image file.
+        forms: Each file's container and colour mode, such as `PNG RGBA`.
         originals: For each row, a function that decodes its image at full size; see `original`.
         shapes: Each image's full height and width, `[n, 2]`; zeros for features.
         thumbnails: The images at `THUMBNAIL` px, whatever their size in `inputs`.
         notes: What the user should be told of how the rows were read and chosen.
+        skipped: The id of each unreadable image that was left out, and why it is unreadable.
     """
 
     name: str
@@ -65,11 +67,13 @@ class Dataset:
     copies: np.ndarray
     subtypes: np.ndarray
     files: np.ndarray
+    forms: np.ndarray
     originals: np.ndarray
     shapes: np.ndarray
     thumbnails: Rows | None = None
     synthetic: bool = False
     notes: tuple[str, ...] = ()
+    skipped: tuple[tuple[str, str], ...] = ()
 
     def __len__(self) -> int:
         return len(self.ids)

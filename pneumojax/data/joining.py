@@ -8,6 +8,7 @@ import numpy as np
 
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
+from pneumojax.core.outputs import array_file
 from pneumojax.data.dataset import Dataset, Rows
 
 BLOCK = 256
@@ -39,6 +40,7 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
         thumbnails=_stacked(thumbnails, columns["digests"]) if thumbnails else None,
         synthetic=any(part.synthetic for part in parts.values()),
         notes=tuple(f"{name}: {note}" for name, part in parts.items() for note in part.notes),
+        skipped=tuple((f"{n}/{id}", why) for n, part in parts.items() for id, why in part.skipped),
         **columns,
     )
 
@@ -48,10 +50,9 @@ def _stacked(parts: list[Rows], digests: np.ndarray) -> Rows:
     shape, dtype = (len(digests), *parts[0].pool.shape[1:]), parts[0].pool.dtype
 
     def build(folder: Path) -> None:
-        pool, end = np.lib.format.open_memmap(folder / "rows.npy", "w+", dtype, shape), 0
-        for block in (p[at : at + BLOCK] for p in parts for at in range(0, len(p), BLOCK)):
-            pool[end : (end := end + len(block))] = block
-        pool.flush()
+        with array_file(folder / "rows.npy", dtype, shape) as write:
+            for block in (p[at : at + BLOCK] for p in parts for at in range(0, len(p), BLOCK)):
+                write(block)
 
     key = cache.fingerprint(digests, shape, cache.code("data/images.py", "data/joining.py"))
     return Rows.all_of(np.load(cache.stage("joined", key, build) / "rows.npy", mmap_mode="r"))

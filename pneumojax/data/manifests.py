@@ -6,12 +6,14 @@ from pathlib import Path
 import pandas as pd
 
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data import chexpert, images, tables
+from pneumojax.data import chexpert, decoding, tables
 from pneumojax.data.annotations import NAMES, Listing, find_column, holds, tidy
 from pneumojax.data.config import DataConfig
 
 COLUMNS = {"path": "ids", **{column.removesuffix("s"): column for column in list(NAMES)[1:]}}
-SWALLOWED_ROW = re.compile(f"[\r\n].*({'|'.join(map(re.escape, images.SUFFIXES))})", re.IGNORECASE)
+SWALLOWED_ROW = re.compile(
+    f"[\r\n].*({'|'.join(map(re.escape, decoding.SUFFIXES))})", re.IGNORECASE
+)
 
 
 def find_manifest(path: Path) -> Path | None:

@@ -1,7 +1,6 @@
 """From what the user names to a `Dataset`."""
 
 import dataclasses
-import functools
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -11,21 +10,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pneumojax.core.cache import fingerprint
-from pneumojax.core.errors import InputError, listing
+from pneumojax.core.errors import InputError
+from pneumojax.core.progress import log
 from pneumojax.data import (
     arrays,
+    building,
     copies,
     folders,
-    images,
     joining,
     manifests,
     phantom,
     pneumoniamnist,
 )
-from pneumojax.data.annotations import Annotations, Listing, tidy, to_columns
+from pneumojax.data.annotations import Listing, tidy
 from pneumojax.data.config import DataConfig
-from pneumojax.data.dataset import Dataset, Rows
+from pneumojax.data.dataset import Dataset
 
 OneSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
 Source = OneSource | Sequence[OneSource]
@@ -60,7 +59,10 @@ def read(
             sites = np.where((part.sites == "") | bool(site), name, part.sites)
             part = dataclasses.replace(part, sites=sites)
         parts[name] = part
-    dataset = joining.join(parts) if len(parts) > 1 else part
+    return _with_copies(joining.join(parts) if len(parts) > 1 else part, config)
+
+
+def _with_copies(dataset: Dataset, config: DataConfig) -> Dataset:
     if config.near_copies:
         return copies.with_near_copies(dataset)
     return dataclasses.replace(dataset, copies=dataset.digests)
@@ -89,30 +91,37 @@ def _read_one(
     labelled: bool = True,
 ) -> Dataset:
     if isinstance(source, Mapping):
-        return _from_arrays(source, "arrays", image_size)
+        return building.from_arrays(source, "arrays", image_size, config)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"A source is {KINDS}, or a mapping of arrays; got {type(source).__name__}."
         )
     if source == "phantom":
-        return _from_arrays(phantom.draw(), "phantom", image_size)
+        return building.from_arrays(phantom.draw(), "phantom", image_size, config)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
     name = path.resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if manifest := manifests.find_manifest(path):
-        return _from_files(
-            manifests.read_manifest(manifest, config, strict, labelled), name, image_size
+        return building.from_files(
+            manifests.read_manifest(manifest, config, strict, labelled), name, image_size, config
         )
     if path.is_dir():
-        return _from_files(folders.read_folder(path), name, image_size)
+        return building.from_files(folders.read_folder(path), name, image_size, config)
     if path.suffix.lower() == ".npz":
-        return _from_arrays(arrays.load_npz(path), name, image_size)
+        return building.from_arrays(arrays.load_npz(path), name, image_size, config)
     raise InputError(f"{source} is not {KINDS}.")
 
 
 def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read what `read` does, and also loose images, folders of any layout, and a bare array."""
+    dataset = _read_loose(inputs, image_size, config)
+    for note in dataset.notes:
+        log.warning(note)
+    return dataset
+
+
+def _read_loose(inputs: Unlabelled, image_size: int, config: DataConfig) -> Dataset:
     if hasattr(inputs, "shape") and np.ndim(inputs) > 1:  # type: ignore[arg-type]
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
@@ -142,63 +151,19 @@ def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DE
             files[path.as_posix()] = path
     if not files:
         raise InputError("No images were given.")
-    return _from_files(Listing(list(files.values()), {"ids": list(files)}), "images", image_size)
+    return building.from_files(
+        Listing(list(files.values()), {"ids": list(files)}), "images", image_size, config
+    )
 
 
 def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read a source with its annotations, or a folder of loose images without any."""
     folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
-    if folder and folder.is_dir() and all(f.parent == folder for f in folders.image_files(folder)):
-        return read_unlabelled(folder, image_size, config)
+    if (
+        folder
+        and folder.is_dir()
+        and not manifests.find_manifest(folder)
+        and all(file.parent == folder for file in folders.image_files(folder))
+    ):
+        return _with_copies(_read_loose(folder, image_size, config), config)
     return read(source, image_size, config)
-
-
-def _from_files(listed: Listing, name: str, size: int) -> Dataset:
-    dataset = _dataset(name, images.read_files(listed.files, size), listed.annotations)
-    files = [path.absolute() for path in listed.files]
-    originals = np.array([functools.partial(images.decode, path) for path in files])
-    return dataclasses.replace(
-        dataset, files=np.array(files, str), originals=originals, notes=listed.notes
-    )
-
-
-def _from_arrays(named: Mapping[str, ArrayLike], name: str, size: int) -> Dataset:
-    inputs, annotations = arrays.read_arrays(named, name)
-    synthetic = bool(np.any(named.get("synthetic", False)))
-    if inputs.ndim > 2:
-        dataset = _dataset(name, images.read_arrays(inputs, size), annotations, synthetic)
-        originals = np.array([functools.partial(images.to_grey, image) for image in inputs])
-        return dataclasses.replace(dataset, originals=originals)
-    bad = [annotations["ids"][row] for row in np.flatnonzero(~(np.abs(inputs) < 1e15).all(1))]
-    if bad:
-        raise InputError(
-            f"The features of {len(bad)} rows in {name} are NaN, infinite or above 1e15. Mend or "
-            f"remove them:{listing(bad, 10)}"
-        )
-    vectors = inputs.astype(np.float32) + 0  # Adding zero makes -0 and 0 hash alike.
-    digests = np.array([fingerprint(vector) for vector in vectors])
-    decoded = images.Decoded(Rows.all_of(vectors), None, digests, np.zeros((len(vectors), 2), int))
-    return _dataset(name, decoded, annotations, synthetic)
-
-
-def _dataset(
-    name: str,
-    decoded: images.Decoded,
-    annotations: Annotations,
-    synthetic: bool = False,
-) -> Dataset:
-    rows, thumbnails, digests, shapes = decoded
-    given = np.array(annotations.get("copies", digests))
-    return Dataset(
-        name,
-        rows,
-        digests=digests,
-        copies=np.where(given == "", digests, given),
-        files=np.full(len(rows), ""),
-        originals=np.full(len(rows), None),
-        shapes=shapes,
-        thumbnails=thumbnails,
-        synthetic=synthetic,
-        notes=(),
-        **to_columns(annotations),
-    )

@@ -3,11 +3,13 @@ import io
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pytest
 from PIL import Image
 
 from pneumojax import InputError
 from pneumojax.data import arrays, classes, phantom, pneumoniamnist, sources
+from pneumojax.data.config import DataConfig
 
 CLEAN = "path,label,split,site,patient\na/é.png,covid,train,NA,007\nb/2.png,normal,val,Zoë,7\n"
 
@@ -125,9 +127,9 @@ def test_other_images_of_the_same_name_are_not_taken_for_kaggles_copy(tmp_path):
 
 
 def test_a_run_inside_the_data_is_no_class(tmp_path):
-    save(
-        tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "run/report.html", "run/metrics.json"
-    )
+    save(tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "audit/images/1.png")
+    for name in ("run/report.html", "run/metrics.json", "audit/audit.html", "audit/audit.json"):
+        (tmp_path / name).touch()
     assert list(sources.read(tmp_path, 8).labels) == ["a", "b"]
 
 
@@ -228,3 +230,78 @@ def test_a_rows_original_has_its_own_shape_in_any_source(tmp_path):
     assert np.array_equal(data.original(1), pixels[1])
     with pytest.raises(InputError, match="no images"):
         sources.read({"features": np.eye(2)}, 8).original(0)
+
+
+def test_mendeley_names_give_the_patient_and_the_subtype(tmp_path):
+    save(
+        tmp_path,
+        "NORMAL/NORMAL-28-0001.jpeg",
+        "PNEUMONIA/BACTERIA-28-0002.jpeg",
+        "PNEUMONIA/VIRUS-28-0001.jpeg",
+    )
+    data = sources.read(tmp_path, 8)
+    assert list(data.patients) == ["normal-28", "bacteria-28", "virus-28"]
+    assert list(data.subtypes) == ["", "bacterial", "viral"]
+
+
+@pytest.mark.parametrize("above", ["", "Images-processed/"])
+def test_covid_cts_own_layout_keeps_its_split(tmp_path, above):
+    for label in ("COVID", "NonCOVID"):
+        (lists := tmp_path / "Data-split" / label).mkdir(parents=True)
+        for split in ("train", "val", "test"):
+            save(tmp_path, f"{above}CT_{label}/{split}%0.png")
+            (lists / f"{split}CT_{label}.txt").write_text(f"{split}%0.png\r\n\r\n")
+    save(tmp_path, "baseline methods/figure.png")
+    data = sources.read(tmp_path, 8)
+    assert list(data.splits) == ["test", "train", "validation"] * 2
+    assert list(data.labels) == ["ct_covid"] * 3 + ["ct_noncovid"] * 3
+    (tmp_path / f"{above}CT_COVID/val%0.png").unlink()
+    with pytest.raises(InputError, match=r"val%0\.png: No such file"):
+        sources.read(tmp_path, 8)
+    save(tmp_path, f"{above}CT_COVID/new.png")
+    with pytest.raises(InputError, match=r"(?s)in no list.*new\.png"):
+        sources.read(tmp_path, 8)
+
+
+def test_a_workbook_with_its_own_column_names(tmp_path):
+    save(tmp_path, "1.png", "2.png")
+    book = openpyxl.Workbook()
+    for row in (["Scan", "Class", "Dx", "Who"], ["1.png", "a", 1, "007"], ["2.png", "a", 0, 7]):
+        book.active.append(row)
+    book.save(tmp_path / "manifest.xlsx")
+    with pytest.raises(InputError, match=r"'Scan, Class, Dx, Who'.*data\.columns=path=NAME"):
+        sources.read(tmp_path, 8)
+    config = DataConfig(columns=("path=scan", "Label = DX", "patient=Who"))
+    data = sources.read(tmp_path, 8, config)
+    assert (list(data.labels), list(data.patients)) == (["1", "0"], ["007", "7"])
+    (tmp_path / "new.csv").write_text("Scan,label\n2.png,0\n2.png,0\n")
+    assert list(sources.read_unlabelled(tmp_path / "new.csv", 8, config).ids) == ["2.png"]
+    assert list(sources.read(tmp_path / "new.csv", 8, config, strict=False).labels) == ["0"]
+    with pytest.raises(InputError, match=r"Unknown column of new\.csv: 'dx'"):
+        sources.read(tmp_path / "new.csv", 8, config)
+
+
+@pytest.mark.parametrize("side", [28, 64])
+def test_medmnist_at_any_size_keeps_its_split(tmp_path, side):
+    named = {
+        f"{split}_images": np.ones((2, side, side, 3), np.uint8) for split in ("train", "test")
+    }
+    np.savez(tmp_path / "a.npz", **named, train_labels=[[0], [1]], test_labels=[[1], [0]])
+    data = sources.read(tmp_path / "a.npz", 8)
+    assert (list(data.splits), list(data.labels)) == (["train"] * 2 + ["test"] * 2, [*"0110"])
+
+
+def test_an_archive_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
+    np.savez_compressed(tmp_path / "a.npz", features=np.zeros((100, 100)))
+    monkeypatch.setattr(arrays, "MAX_BYTES", 1000)
+    monkeypatch.setattr(np, "load", None)
+    with pytest.raises(InputError, match="limit"):
+        sources.read(tmp_path / "a.npz", 8)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"), [("aaa", "only the class 'a'"), ("ab ", "1 rows have no label.*\n  2")]
+)
+def test_one_class_or_a_missing_label_is_named(labels, message):
+    with pytest.raises(InputError, match=message):
+        classes.find_classes(sources.read({"features": np.eye(3), "labels": [*labels]}, 8))
