@@ -1,16 +1,20 @@
 """One function for each command. A user's mistake raises `InputError`."""
 
+from pneumojax.api.data import audit, cache, export
 from pneumojax.api.experiments import ablate, compare, run
 from pneumojax.api.models import evaluate, explain, features, load, predict
 from pneumojax.api.tools import bench, catalogue, register
 
 __all__ = [
     "ablate",
+    "audit",
     "bench",
+    "cache",
     "catalogue",
     "compare",
     "evaluate",
     "explain",
+    "export",
     "features",
     "load",
     "predict",

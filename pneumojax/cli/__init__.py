@@ -3,17 +3,18 @@
 import gc
 import sys
 
-from pneumojax.cli import experiments, models, tools
+from pneumojax.cli import data, experiments, faults, models, tools
 from pneumojax.cli.base import app
 from pneumojax.core.errors import InputError
 
-__all__ = ["app", "experiments", "main", "models", "tools"]
+__all__ = ["app", "data", "experiments", "main", "models", "tools"]
 
 
 def main() -> None:
     gc.set_threshold(100_000)  # Importing and tracing make millions of objects, and little garbage.
     try:
-        app(prog_name="pneumojax")
+        with faults.handled():
+            app(prog_name="pneumojax")
     except (InputError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {faults.explained(error)}", file=sys.stderr)
         sys.exit(2)

@@ -21,7 +21,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-SOURCE = "A folder, a manifest, an .npz file, pneumoniamnist or phantom."
+SOURCE = "A folder, a manifest, an .npz file, tfds:NAME, pneumoniamnist or phantom."
 Data = Annotated[
     list[str], Option(metavar="SOURCE", help=f"{SOURCE} Repeat it as NAME=SOURCE to join sites.")
 ]

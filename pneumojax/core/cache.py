@@ -1,15 +1,21 @@
 """The stage cache: a folder for each distinct configuration, input and code."""
 
+import contextlib
 import functools
 import hashlib
 import os
-from collections.abc import Callable
+import shutil
+import zlib
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import filelock
 import numpy as np
 
+from pneumojax.core.progress import log
+
 PACKAGE = Path(__file__).parent.parent
+CHECKSUMS = "pneumojax-checksums"
 
 
 def root() -> Path:
@@ -40,18 +46,63 @@ def code(*patterns: str) -> str:
 
 
 def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
-    """The folder of a finished stage, built first if need be.
+    """The folder of a finished stage, built first if it is missing or damaged.
 
-    `build` works in a folder that outlives a kill, so it can resume from what it left there.
-    The folder gets its final name only once it is whole.
+    `build` works in a folder that outlives a kill, so it can resume from the folders that it left
+    there. That gets its final name only once it is whole. A second run that needs it waits.
     """
     folder = root() / name / key
-    if not folder.exists():
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_suffix(".lock")):
-            if not folder.exists():
-                partial = folder.with_suffix(".partial")
-                partial.mkdir(exist_ok=True)
-                build(partial)
-                partial.rename(folder)
+    if _is_whole(folder):
+        return folder
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(folder):
+        if _is_whole(folder):
+            return folder
+        if folder.exists():
+            log.info("Rebuilding a damaged entry of the cache's %s.", name)
+            shutil.rmtree(folder)
+        partial = folder.with_suffix(".partial")
+        partial.mkdir(exist_ok=True)
+        try:
+            build(partial)
+            (partial / CHECKSUMS).write_text(_checksums(partial))
+        except BaseException:
+            for file in filter(Path.is_file, partial.iterdir()):  # They may have filled the disk.
+                file.unlink()
+            raise
+        partial.rename(folder)
     return folder
+
+
+@contextlib.contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    lock = filelock.FileLock(folder.with_suffix(".lock"))
+    try:
+        lock.acquire(timeout=3)
+    except filelock.Timeout:
+        log.info("Waiting for another run, which is computing the same %s.", folder.parent.name)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _is_whole(folder: Path) -> bool:
+    try:
+        return (folder / CHECKSUMS).read_bytes() == _checksums(folder).encode()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+
+
+def _checksums(folder: Path) -> str:
+    """They guard against accidents, so a CRC will do. It is several times quicker than SHA-256."""
+    lines = []
+    # Hidden files are a file browser's.
+    for path in sorted(p for p in folder.rglob("[!.]*") if p.is_file() and p.name != CHECKSUMS):
+        checksum = 0
+        with path.open("rb") as file:
+            while block := file.read(2**20):
+                checksum = zlib.crc32(block, checksum)
+            lines.append(f"{checksum:08x} {file.tell()} {path.relative_to(folder).as_posix()};")
+    return "pneumojax;" + "".join(lines)

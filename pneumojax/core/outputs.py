@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
@@ -56,18 +58,32 @@ class OutputFolder:
     def write(self, overwrite: bool) -> Iterator[Path]:
         """Yield an empty folder, and move its contents into place if the block succeeds."""
         self.check(overwrite)
+        self.path.mkdir(parents=True, exist_ok=True)
+        with filelock.FileLock(lock := self.path / f"{STAGING}.lock"):
+            try:
+                self.check(overwrite)  # Another command may have written here meanwhile.
+                yield from self._write()
+            finally:
+                with contextlib.suppress(OSError):  # Windows keeps an open file.
+                    lock.unlink()
+
+    def _write(self) -> Iterator[Path]:
         staging = self.path / STAGING
         if (staging / self.names[0]).exists() and not (self.path / self.names[0]).exists():
             self._clear()  # What a move that was killed half-way left.
         shutil.rmtree(staging, ignore_errors=True)
-        staging.mkdir(parents=True)
+        staging.mkdir()
         try:
             yield staging
+            for file in filter(Path.is_file, staging.rglob("*")):
+                _sync(file)
         except BaseException:
             shutil.rmtree(staging)
             raise
         self._clear()
         for name in reversed(self.names):
+            if name in self.optional and not (staging / name).exists():
+                continue
             for file in (
                 list((staging / name).iterdir()) if (staging / name).is_dir() else [staging / name]
             ):
@@ -93,7 +109,14 @@ def output_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=path.parent) as folder:
         yield Path(folder) / path.name
+        _sync(Path(folder) / path.name)
         (Path(folder) / path.name).replace(path)
+
+
+def _sync(path: Path) -> None:
+    """A network disk may report that it is full only now, and a power cut could empty the file."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

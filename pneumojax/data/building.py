@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import hashlib
+import io
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -52,6 +54,34 @@ def from_arrays(
     if inputs.ndim > 2:
         originals = np.array([functools.partial(to_grey, image) for image in inputs])
         dataset = dataclasses.replace(dataset, originals=originals)
+    return _readable(dataset, decoded.failures, config)
+
+
+def from_encoded(
+    encoded: Callable[[int], bytes],
+    annotations: Annotations,
+    name: str,
+    size: int,
+    config: DataConfig,
+    synthetic: bool,
+) -> Dataset:
+    """From a function that gives the content of each row's image file."""
+
+    def picture(row: int) -> decoding.Picture:
+        return decoding.decode_picture(io.BytesIO(encoded(row)))
+
+    def original(row: int) -> Image.Image:
+        return picture(row).image
+
+    rows = range(len(annotations["ids"]))
+    decoded = images.read_pictures(
+        [hashlib.sha256(encoded(row)).hexdigest() for row in rows], picture, size
+    )
+    dataset = dataclasses.replace(
+        _dataset(name, decoded, to_columns(annotations), annotations),
+        originals=np.array([functools.partial(original, row) for row in rows]),
+        synthetic=synthetic,
+    )
     return _readable(dataset, decoded.failures, config)
 
 

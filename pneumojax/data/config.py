@@ -19,6 +19,7 @@ class DataConfig:
         False, "Leave out unreadable images, and name them in the report"
     )
     dicom_patients: bool = setting(True, "Take missing patients from DICOM headers, as pseudonyms")
+    tfds_dir: str | None = setting(None, "Where tfds:NAME lies; by default TFDS_DATA_DIR")
     finding: str = setting("pneumonia", "CheXpert: the column that is the label")
     uncertain: Literal["drop", "negative", "positive"] = setting(
         "drop", "CheXpert: what becomes of rows marked -1"

@@ -1,7 +1,7 @@
 """The one decoding path, from a file to its upright picture in 8-bit grey."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -60,7 +60,11 @@ def decode(path: Path) -> Picture:
         from pneumojax.data import dicom  # pydicom is slow to import.
 
         return Picture(*dicom.decode(path))
-    with Image.open(path, formats=FORMATS) as image:
+    return decode_picture(path)
+
+
+def decode_picture(file: Path | BinaryIO) -> Picture:
+    with Image.open(file, formats=FORMATS) as image:
         check_size(image.width * image.height)
         if image.format != "MPO" and getattr(image, "n_frames", 1) > 1:
             raise ValueError("it holds several frames; save each as its own file")
@@ -85,7 +89,7 @@ def _grey(image: Image.Image) -> Image.Image:
         grey = to_grey(np.asarray(image))
         return ImageOps.invert(grey) if inverted else grey
     grey = image.convert("L")
-    if deep and np.max(grey) < 64:  # Of 16-bit colour, Pillow keeps only the upper byte.
+    if deep and np.asarray(grey).max() < 64:  # Of 16-bit colour, Pillow keeps only the upper byte.
         raise ValueError("it is 16-bit colour with few bits in use; save it as 16-bit grey")
     return grey
 

@@ -120,11 +120,9 @@ def _range(stored: np.ndarray, bits: int) -> tuple[int, int]:
 
 def _windowed(values: np.ndarray, center: float, width: float, function: str) -> np.ndarray:
     window = pydicom.Dataset()
-    window.update({"WindowCenter": center, "WindowWidth": width, "VOILUTFunction": function})
-    # pydicom scales the result to the range that these describe.
-    window.update(
-        {"PhotometricInterpretation": "MONOCHROME2", "BitsStored": 8, "PixelRepresentation": 0}
-    )
+    window.WindowCenter, window.WindowWidth, window.VOILUTFunction = center, width, function
+    window.PhotometricInterpretation = "MONOCHROME2"
+    window.BitsStored, window.PixelRepresentation = 8, 0  # pydicom scales its result to this range.
     return pixels.apply_windowing(values, window)
 
 

@@ -48,16 +48,17 @@ def read_files(paths: Sequence[Path], size: int) -> Decoded:
 
     with ThreadPoolExecutor(THREADS) as threads:
         hashes = list(threads.map(file_hash, paths))
-    return _cached(hashes, lambda row: decoding.decode(paths[row]), size)
+    return read_pictures(hashes, lambda row: decoding.decode(paths[row]), size)
 
 
 def read_arrays(images: np.ndarray, size: int) -> Decoded:
     """The same for pixels `[n, height, width]` or `[n, height, width, channels]`."""
     hashes = [cache.fingerprint(image) for image in images]
-    return _cached(hashes, lambda row: Picture(to_grey(images[row]), "array"), size)
+    return read_pictures(hashes, lambda row: Picture(to_grey(images[row]), "array"), size)
 
 
-def _cached(hashes: list[str], picture: Callable[[int], Picture], size: int) -> Decoded:
+def read_pictures(hashes: list[str], picture: Callable[[int], Picture], size: int) -> Decoded:
+    """The same for any pictures, given a hash of what each row is decoded from."""
     distinct, first, index = np.unique(hashes, return_index=True, return_inverse=True)
     sides = {"images.npy": size, "thumbnails.npy": THUMBNAIL}
 

@@ -21,6 +21,7 @@ from pneumojax.data import (
     manifests,
     phantom,
     pneumoniamnist,
+    tfds,
 )
 from pneumojax.data.annotations import Listing, tidy
 from pneumojax.data.config import DataConfig
@@ -31,7 +32,9 @@ Source = OneSource | Sequence[OneSource]
 Unlabelled = OneSource | np.ndarray | Sequence[str | os.PathLike[str]]
 
 DEFAULTS = DataConfig()
-KINDS = "a folder, a manifest (.csv, .tsv or .xlsx), an .npz file, pneumoniamnist or phantom"
+KINDS = (
+    "a folder, a manifest (.csv, .tsv or .xlsx), an .npz file, tfds:NAME, pneumoniamnist or phantom"
+)
 
 
 def read(
@@ -75,9 +78,15 @@ def _site_and_place(item: OneSource) -> tuple[str, OneSource]:
     return "", item
 
 
+def _is_tfds(source: object) -> bool:
+    return isinstance(source, str) and source.startswith(tfds.PREFIX)
+
+
 def _default_name(source: OneSource, number: int) -> str:
     if isinstance(source, Mapping):
         return f"source{number}"
+    if _is_tfds(source):
+        return tidy(re.sub(r"[/:]", "-", str(source).removeprefix(tfds.PREFIX)))
     path = Path(source).expanduser().resolve()
     name = path.stem if path.is_file() else path.name
     return tidy(path.parent.name if name.lower() == "manifest" else name)
@@ -98,6 +107,8 @@ def _read_one(
         )
     if source == "phantom":
         return building.from_arrays(phantom.draw(), "phantom", image_size, config)
+    if _is_tfds(source):
+        return tfds.read(str(source).removeprefix(tfds.PREFIX), image_size, config)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
     name = path.resolve().name
     if not path.exists():
@@ -134,7 +145,7 @@ def _read_loose(inputs: Unlabelled, image_size: int, config: DataConfig) -> Data
             raise InputError("Give paths, or one array of shape [rows, height, width].")
         path = Path(item).expanduser()
         prefix = path.as_posix() + "/" if len(given) > 1 else ""
-        if item in ("phantom", "pneumoniamnist") or path.suffix.lower() == ".npz":
+        if item in ("phantom", "pneumoniamnist") or _is_tfds(item) or path.suffix.lower() == ".npz":
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
             return _read_one(item, image_size, config)
@@ -158,7 +169,8 @@ def _read_loose(inputs: Unlabelled, image_size: int, config: DataConfig) -> Data
 
 def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read a source with its annotations, or a folder of loose images without any."""
-    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
+    folder = Path(only).expanduser() if isinstance(only, str | os.PathLike) else None
     if (
         folder
         and folder.is_dir()

@@ -85,7 +85,7 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
     else:
         count = int(kind.partition(":")[2] or 0)
         shares = [1 / count] * count if count else [config.test, 1 - config.test]
-        side = _deal(dataset, everything, groups, shares, config.seed)
+        side = deal(dataset, everything, groups, shares, config.seed)
         parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
     if kind not in ("official", BY_SITE) and not (dataset.patients != "").any():
         notes.append(
@@ -104,7 +104,7 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         train, validation, left_out = train & ~torn, validation & ~torn, left_out | torn
         if _too_few(dataset, train, validation, config.validation):
             shares = [config.validation, 1 - config.validation]
-            drawn = _deal(dataset, train, groups, shares, config.seed + 1) == 0
+            drawn = deal(dataset, train, groups, shares, config.seed + 1) == 0
             if not folds:
                 why = f"Found only {validation.sum()}" if validation.any() else "Found no"
                 amount = drawn.sum() if len(parts) == 1 else f"{config.validation:.0%} in each fold"
@@ -172,7 +172,7 @@ def _official(
         if config.kind == "official":
             raise InputError(f"The test split of {dataset.name} is empty. Use --split holdout.")
         free = train & ~np.isin(groups, groups[validation])
-        test = _deal(dataset, free, groups, [config.test, 1 - config.test], config.seed) == 0
+        test = deal(dataset, free, groups, [config.test, 1 - config.test], config.seed) == 0
         train = train & ~test
         notes.append(
             f"The source has no test split, so {test.sum()} training rows were drawn as one."
@@ -240,7 +240,7 @@ def _checked_fold(
     return Fold(*(order[rows[order]] for rows in (train, validation, test)))
 
 
-def _deal(
+def deal(
     dataset: Dataset, rows: np.ndarray, groups: np.ndarray, shares: list[float], seed: int
 ) -> np.ndarray:
     """Deal whole groups of `rows` to sides, keeping each class near `shares`. Other rows get -1.

@@ -12,7 +12,7 @@ from pneumojax import training
 from pneumojax.backbones import Network
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, classes, sources, splits
+from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.pipeline import network_stages, storage
 from pneumojax.pipeline.chain import Chain
 from pneumojax.pipeline.experiment import Experiment
@@ -109,6 +109,7 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
     positive, settled = classes.find_positive(names, experiment.data.positive)
     split = splits.make_split(dataset, experiment.split)
     notes = [*dataset.notes, *split.notes]
+    notes += findings.cheap_findings(dataset, split.folds[0].train)
     if not settled and len(names) == 2:
         notes.append(
             f"The names do not say which class is the disease. {positive!r} is taken as "

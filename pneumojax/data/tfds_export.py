@@ -1,0 +1,99 @@
+"""Writing a source as a TensorFlow Datasets data set, without TensorFlow."""
+
+import contextlib
+import io
+import re
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pneumojax.core import progress
+from pneumojax.core.errors import InputError
+from pneumojax.core.outputs import STAGING
+from pneumojax.data.dataset import SPLITS, Dataset
+from pneumojax.data.tfds import PREFIX, library
+
+VERSION = "1.0.0"
+TEXT = {"id": "ids", "site": "sites", "patient": "patients", "subtype": "subtypes"}
+
+
+def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) -> Path:
+    """Write `folder/name/1.0.0`, with each image as a full-size grey PNG."""
+    if name is None:
+        stem = re.sub(r"\.(npz|csv|tsv|xlsx)$", "", dataset.name.removeprefix(PREFIX).lower())
+        name = re.sub(r"[^a-z0-9]+", "_", stem).strip("_")
+    if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
+        raise InputError(f"{name!r} is no TFDS name. Give --name one like chest_xray.")
+    target = folder / name / VERSION
+    if target.exists() and not (overwrite and (target / "dataset_info.json").exists()):
+        raise InputError(
+            f"{target} exists. Choose another --name or, if it is a data set, add --overwrite."
+        )
+    sides = dataset.splits if (dataset.splits != "").any() else np.full(len(dataset), "train")
+    if (sides == "").any():
+        raise InputError(
+            f"{(sides == '').sum()} rows have no split, and the others do. Give them one."
+        )
+    tfds = library()
+    features, columns = _described(dataset)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=STAGING, dir=folder)))
+        advance = stack.enter_context(progress.bar("Exporting", len(dataset)))
+        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))  # TFDS prints its own bars.
+        tfds.disable_progress_bar()
+
+        def examples(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+            for row in np.flatnonzero(sides == split).tolist():
+                yield (
+                    row,
+                    {key: values[row] for key, values in columns.items()} | _input(dataset, row),
+                )
+                advance(1)
+
+        tfds.dataset_builders.store_as_tfds_dataset(
+            name=name,
+            version=VERSION,
+            features=features,
+            split_datasets={split: examples(split) for split in SPLITS if split in sides},
+            data_dir=scratch,
+            description="Exported by pneumojax." + " It is synthetic." * dataset.synthetic,
+            file_format="array_record",
+        )
+        if target.exists():
+            target.rename(scratch / ".replaced")
+        (scratch / name / VERSION).rename(target)
+    return target
+
+
+def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:
+    """The features, and the values of all of them but the input."""
+    kinds = library().features
+    texts = {key: getattr(dataset, column) for key, column in TEXT.items()}
+    if dataset.inputs.are_images:
+        features = {"image": kinds.Image(shape=(None, None, 1), encoding_format="png")}
+    else:
+        features = {"features": kinds.Tensor(shape=dataset.inputs.pool.shape[1:], dtype=np.float32)}
+        texts["copies"] = dataset.copies
+    columns: dict[str, list[Any]] = {
+        key: [text.encode(errors="backslashreplace") for text in column.tolist()]
+        for key, column in texts.items()
+        if (column != "").any()
+    }
+    features |= {key: kinds.Text() for key in columns}
+    if classes := sorted(set(dataset.labels.tolist()) - {""}):
+        features["label"] = kinds.ClassLabel(names=classes)
+        columns["label"] = [label or -1 for label in dataset.labels.tolist()]
+    if dataset.synthetic:
+        features["synthetic"], columns["synthetic"] = kinds.Scalar(np.bool_), [True] * len(dataset)
+    return kinds.FeaturesDict(features), columns
+
+
+def _input(dataset: Dataset, row: int) -> dict[str, Any]:
+    if not dataset.inputs.are_images:
+        return {"features": dataset.inputs[row]}
+    dataset.originals[row]().save(file := io.BytesIO(), "png", compress_level=3)
+    return {"image": file.getvalue()}
