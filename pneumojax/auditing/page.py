@@ -16,7 +16,7 @@ from pneumojax.data.findings import file_kinds
 from pneumojax.report import html
 
 SIDE = 192
-MOST_GROUPS, MOST_IN_GROUP, MOST_PAIRS, MOST_LINES = 12, 4, 4, 100
+MOST_GROUPS, MOST_IN_GROUP, MOST_PAIRS, MOST_LINES = 12, 4, 6, 100
 MOST_AVERAGED = 2000
 
 

@@ -84,6 +84,6 @@ def _probes(facts: Mapping[str, Any]) -> Findings:
         yield False, f"No shortcut was probed. That takes {needs}."
     for name, probe in facts["shortcuts"].items():
         low, high = probe["intervals"]["auc"]
-        verdict = "predicts" if probe["predicts_label"] else "is not shown to predict"
+        verdict = "predicts" if probe["predicts_label"] else "does not clearly predict"
         auc = f"AUC {probe['auc']:.2f} ({low:.2f} to {high:.2f})"
         yield probe["predicts_label"], f"The {PROBES[name]} {verdict} the label: {auc}."

@@ -13,7 +13,7 @@ class DataConfig:
     merge: tuple[str, ...] = setting((), "Classes to join, each as NEW=OLD+OLD")
     sites: tuple[str, ...] = setting((), "Keep only these sites")
     subtypes: bool = setting(False, "Use subtypes, such as bacterial and viral, as classes")
-    near_copies: bool = setting(True, "Count resized and recompressed images as copies")
+    near_copies: bool = setting(True, "Count resized, cropped and recompressed images as copies")
     columns: tuple[str, ...] = setting((), "A manifest's own column names, as label=Diagnosis")
     skip_unreadable: bool = setting(
         False, "Leave out unreadable images, and name them in the report"

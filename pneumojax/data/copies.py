@@ -1,4 +1,4 @@
-"""Copies of one image: identical, or resized, recompressed or given another contrast.
+"""Copies of one image: identical, or resized, recompressed, cropped or given another contrast.
 
 Different chests look alike at a coarse scale, so that scale only proposes pairs. A pair is a copy
 if its finest detail agrees too.
@@ -6,6 +6,7 @@ if its finest detail agrees too.
 
 import dataclasses
 import hashlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ import numpy as np
 from scipy import fft, ndimage, sparse
 
 from pneumojax.core import cache
+from pneumojax.data import alignment
 from pneumojax.data.dataset import THUMBNAIL, Dataset, Rows
 from pneumojax.kernels import nearest_neighbors
 
@@ -22,6 +24,10 @@ CANDIDATES = 5
 THRESHOLD, THRESHOLD_IF_SMALL = 0.6, 0.72
 # Below this correlation, lining a pair up does not lift it to the threshold.
 WORTH_ALIGNING = 0.4
+# Undoing a crop lifts different chests too, to 0.6, so it must gain more than this.
+CHANCE_GAIN = 0.1
+# Once lined up, crops of one image agree at half size by 0.76 or more.
+WORTH_REFINING = 0.7
 SIGNATURE_SIDE = 32
 BLOCK = 256
 
@@ -39,7 +45,14 @@ def similar_pairs(dataset: Dataset) -> Pairs:
     if dataset.thumbnails is None:
         return Pairs(np.empty((0, 2), int), np.empty(0), np.empty(0, bool))
     folder, first, _ = _compared(dataset.thumbnails, dataset.digests)
-    rows, similarity = first[np.load(folder / "pairs.npy")], np.load(folder / "similarity.npy")
+    rows, (similarity, uncropped) = (
+        first[np.load(folder / "pairs.npy")],
+        np.load(folder / "similarity.npy"),
+    )
+    # Small images have too little detail for it, and one patient's slices would all line up.
+    one, other = dataset.patients[rows.T]
+    counts = (dataset.shapes.min(1)[rows].min(1) >= THUMBNAIL) & ((one != other) | (one == ""))
+    similarity = np.where(counts, np.maximum(similarity, uncropped - CHANCE_GAIN), similarity)
     return Pairs(rows, similarity, similarity >= _thresholds(dataset)[rows].min(1))
 
 
@@ -96,28 +109,56 @@ def _compared(thumbnails: Rows, digests: np.ndarray) -> tuple[Path, np.ndarray, 
     def build(folder: Path) -> None:
         images = thumbnails.take(first)
         detail = np.empty((len(images), THUMBNAIL, THUMBNAIL), np.int8)
-        coarse, signs = [], []
+        halves, signs = [], []
         for at in range(0, len(images), BLOCK):
             block = images[at : at + BLOCK].astype(np.float32)
             detail[at : at + BLOCK] = _detail(block)
             signs.append(_signature(detail[at : at + BLOCK]))
-            cells = block.reshape(len(block), *(COARSE, THUMBNAIL // COARSE) * 2)
-            coarse.append(cells.mean((2, 4)).reshape(len(block), -1))
-        pairs = _candidates(np.concatenate(coarse))
+            halves.append(_shrunk(block, THUMBNAIL // 2))
+        half = np.concatenate(halves)
+        pairs = _candidates(_shrunk(half, COARSE).reshape(len(half), -1))
         blocks = np.array_split(pairs, len(pairs) // BLOCK + 1)
-        similarity = np.concatenate([_similarity(*detail[block.T]) for block in blocks])
-        np.save(folder / "pairs.npy", pairs[similarity >= WORTH_ALIGNING])
-        np.save(folder / "similarity.npy", similarity[similarity >= WORTH_ALIGNING])
+        plain = np.concatenate([_similarity(*detail[block.T]) for block in blocks])
+        uncropped = np.concatenate([*_uncropped(images, half, blocks)])
+        alike = np.maximum(plain, uncropped - CHANCE_GAIN) >= WORTH_ALIGNING
+        np.save(folder / "pairs.npy", pairs[alike])
+        np.save(folder / "similarity.npy", [plain[alike], uncropped[alike]])
         np.save(folder / "signatures.npy", np.concatenate(signs))
 
-    key = cache.fingerprint(distinct, cache.code("data/copies.py", "data/images.py"))
+    key = cache.fingerprint(
+        distinct, cache.code("data/copies.py", "data/alignment.py", "data/images.py")
+    )
     return cache.stage("copies", key, build), first, back
 
 
-def _detail(images: np.ndarray) -> np.ndarray:
+def _shrunk(images: np.ndarray, side: int) -> np.ndarray:
+    return images.reshape(len(images), *(side, images.shape[1] // side) * 2).mean((2, 4))
+
+
+def _uncropped(images: Rows, half: np.ndarray, blocks: list[np.ndarray]) -> Iterator[np.ndarray]:
+    """The similarity of each block's pairs once lined up, or 0 where half size rules a copy out."""
+    bands = [alignment.band(level, 0.7) for level in (_shrunk(half, COARSE), half)]
+    detail = _detail(half, sigma=1, window=5).astype(np.float32)
+    for pairs in blocks:
+        motions = np.zeros((len(pairs), 2, 2), np.float32)
+        for band, steps in zip(bands, (4, 3), strict=True):
+            motions = alignment.refined(band[pairs[:, 0]], band[pairs[:, 1]], motions, steps)
+        a, b = detail[pairs[:, 0]], alignment.moved(detail[pairs[:, 1]], motions)
+        ab, aa, bb = (np.einsum("nij,nij->n", *two) for two in ((a, b), (a, a), (b, b)))
+        close = ab > WORTH_REFINING * np.sqrt(aa * bb)
+        a, b = images[pairs[close].T].astype(np.float32)
+        fine = alignment.refined(alignment.band(a, 0.7), alignment.band(b, 0.7), motions[close], 3)
+        # Each moves half the way, so that resampling blurs both alike.
+        a, b = alignment.moved(a, -fine / 2, cubic=True), alignment.moved(b, fine / 2, cubic=True)
+        similarity = np.zeros(len(pairs), np.float32)
+        similarity[close] = _similarity(_detail(a), _detail(b))
+        yield similarity
+
+
+def _detail(images: np.ndarray, sigma: float = 0.7, window: int = 9) -> np.ndarray:
     """The finest band, at one strength everywhere so that frames and letters do not rule it."""
-    band = images - ndimage.gaussian_filter(images, 0.7, axes=(1, 2))
-    strength = np.sqrt(ndimage.uniform_filter(band**2, 9, axes=(1, 2)) + 0.1)
+    band = images - ndimage.gaussian_filter(images, sigma, axes=(1, 2))
+    strength = np.sqrt(ndimage.uniform_filter(band**2, window, axes=(1, 2)) + 0.1)
     return np.rint(14 * band / strength)  # The ratio is at most 9, so this fits in int8.
 
 

@@ -94,3 +94,11 @@ def test_near_copies_under_two_labels_unless_slices_of_one_scan(patients, torn):
 def test_different_chests_are_not_joined(real_data, name):
     data = sources.read(real_data / name, 32)
     assert list(data.copies) == list(data.digests)
+
+
+@pytest.mark.parametrize("box", [(4, 0, 96, 96), (2, 3, 93, 92)])
+def test_a_cropped_copy_is_joined(drawn, box):
+    crop = Image.fromarray(drawn["images"][0]).resize((96, 96), box=box)
+    data = sources.read({"images": np.stack([*drawn["images"][:20], crop])}, 8)
+    assert data.copies[0] == data.copies[-1]
+    assert len(set(data.copies)) == 20
