@@ -1,0 +1,75 @@
+import jax
+import numpy as np
+import pytest
+import safetensors.numpy
+from flax import nnx
+
+from pneumojax import saliency, training
+from pneumojax.backbones import BACKBONES, Network, NetworkConfig, weights
+from pneumojax.data.dataset import Rows
+
+# Plain, residual, branched, and depthwise.
+ONE_OF_EACH_FAMILY = ("plain_cnn", "resnet18", "squeezenet", "dilated_cnn")
+
+
+@pytest.fixture(autouse=True)
+def quick_compilation():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+def drawn_weights(build):
+    """He's, from NumPy. Compiling JAX's generator for each shape would double the test's time."""
+    rng, arrays = np.random.default_rng(0), {}
+    for path, variable in nnx.to_flat_state(nnx.state(nnx.eval_shape(build))):
+        shape = variable.get_value().shape
+        arrays[".".join(map(str, path))] = (
+            rng.standard_normal(shape, np.float32) * np.float32(2 / np.prod(shape[:-1])) ** 0.5
+            if path[-1] == "kernel"
+            else np.full(shape, path[-1] in ("scale", "var"), np.float32)
+        )
+    return arrays
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(n, marks=[] if n in ONE_OF_EACH_FAMILY else [pytest.mark.slow])
+        for n in BACKBONES
+    ],
+)
+def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path):
+    size = max(32, BACKBONES[name].smallest_image)
+    config = NetworkConfig(backbone=name, image_size=size, hidden=(), dropout=0)
+    # An odd batch keeps the step on one device, which compiles sooner.
+    images = np.random.default_rng(0).integers(256, size=(5, size, size), dtype=np.uint8)
+    labels = np.array([0, 1, 0, 1, 1])
+
+    def build():
+        return Network(config, 2, nnx.Rngs(0))
+
+    before = drawn_weights(build)
+    trained, history = training.fit(
+        weights.from_arrays(build, before),
+        training.Examples(Rows.all_of(images), labels),
+        None,
+        training.TrainConfig(epochs=4, learning_rate=1e-5),
+        jax.random.key(0),
+        name=name,
+    )
+    after = weights.to_arrays(trained)
+    assert history.train_loss[-1] < history.train_loss[0]
+    assert not [k for k in after if k.endswith(("kernel", "var")) and (after[k] == before[k]).all()]
+
+    weights.save(path := tmp_path / "network.safetensors", after)
+    restored = weights.from_arrays(build, safetensors.numpy.load_file(path))
+    path.unlink()
+
+    layer = saliency.default_layer(restored, size)
+    maps, again = (saliency.grad_cam(net, images, labels, layer) for net in (restored, trained))
+    np.testing.assert_array_equal(maps, again)
+    assert maps.max() == pytest.approx(1)
+    centers = saliency.cell_centers(restored.encoder, size, layer)
+    assert tuple(map(len, centers)) == maps.shape[1:]
+    assert np.min(centers) > 0 and np.max(centers) < 1
