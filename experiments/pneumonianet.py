@@ -17,7 +17,8 @@ PUBLISHED = {
 
 def study(paper: Paper) -> None:
     backbone, *_ = paper.backbones(["pneumonianet"], ["pneumonianet"])
-    run = paper.run("run", {"network.backbone": backbone, "split.kind": "kfold:5"})
+    shorter = {"train.epochs": 4} if paper.quick else {}
+    run = paper.run("run", {"network.backbone": backbone, "split.kind": "kfold:5", **shorter})
     rows = []
     for metric, published in PUBLISHED.items():
         over = run.metrics["over_folds"][metric]

@@ -92,7 +92,7 @@ def _heat_map(cells: Sequence[Cell], best: Cell, *keys: str) -> Figure:
         for cell in cells:
             grid[place(cell)] = cell["validation"][metric]
         image = axes.imshow(grid, cmap="viridis", aspect="auto")
-        figure.colorbar(image, pad=0.02)
+        figure.colorbar(image, pad=0.02, use_gridspec=False)
         axes.set(title=title, xlabel=across, ylabel=down)
         for axis, levels in ((axes.xaxis, columns), (axes.yaxis, rows)):
             step = -(-len(levels) // 20)
