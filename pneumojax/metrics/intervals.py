@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from pneumojax.metrics.scores import METRICS, confusion, headline, scores
 
 RESAMPLES = 1000
+FEW_PATIENTS = 5
 SHARES = set(METRICS) - {"mcc", "brier", "calibration_error"}
 
 
@@ -79,7 +81,8 @@ def estimates(samples: Mapping[str, np.ndarray], of: Scored | None = None) -> di
     """Each metric, and their `intervals`. An undefined metric is `None`.
 
     A perfect score is perfect in every resample. Given the rows that the samples are `of`, it gets
-    the exact binomial bound instead, for the patients of the rarest class.
+    the exact binomial bound instead, for the patients of the rarest class. Where those are too few
+    to resample, the same bound widens the metrics that give that class half their weight.
     """
     intervals = {name: _interval(values) for name, values in samples.items()}
     if of is not None:
@@ -90,6 +93,11 @@ def estimates(samples: Mapping[str, np.ndarray], of: Scored | None = None) -> di
                 intervals[name] = [bound if name in SHARES else 2 * bound - 1, 1.0]
             elif interval == [0, 0] and name in SHARES:
                 intervals[name] = [0.0, 1 - bound]
+            elif interval and fewest < FEW_PATIENTS and name in ("auc", "balanced_accuracy"):
+                right = np.clip(samples[name][0], 1e-9, 1 - 1e-9) * fewest
+                low = special.betaincinv(right, fewest - right + 1, 0.025)
+                high = special.betaincinv(right + 1, fewest - right, 0.975)
+                intervals[name] = [min(interval[0], float(low)), max(interval[1], float(high))]
     return {**{name: _estimate(values) for name, values in samples.items()}, "intervals": intervals}
 
 

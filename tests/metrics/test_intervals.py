@@ -42,3 +42,11 @@ def test_one_class_has_no_auc():
 def test_differences_are_paired():
     assert difference(scored().samples, scored().samples)["intervals"]["auc"] == [0, 0]
     assert difference(scored(noise=0.9).samples, scored().samples)["intervals"]["auc"][0] > 0
+
+
+def test_one_negative_patient_says_little_of_the_auc():
+    p = np.linspace(0, 1, 41)
+    labels = np.where(np.arange(41) == 10, 0, 1)
+    summary = summarise(Scored(labels, np.c_[1 - p, p], np.arange(41), 1))
+    low, high = summary["intervals"]["auc"]
+    assert low < 0.1 < summary["auc"] == 0.75 < 0.99 < high
