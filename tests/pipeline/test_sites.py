@@ -31,9 +31,8 @@ def by_id(run):
 @pytest.mark.parametrize("scope", ["bank", "cohort"])
 def test_test_labels_and_order_change_nothing(scope, pooled, tmp_path):
     rng, test = np.random.default_rng(0), np.flatnonzero(pooled["splits"] == "test")
-    changed = {
-        name: column[np.r_[: test[0], rng.permutation(test)]] for name, column in pooled.items()
-    }
+    order = np.r_[: test[0], rng.permutation(test)]
+    changed = {name: column[order] for name, column in pooled.items()}
     changed["labels"][test] = rng.permutation(changed["labels"][test])
     a, b = (
         pneumojax.run(
