@@ -33,11 +33,7 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
             # A log file shows a bar only once it has ended.
             if description and not console.is_terminal and time.monotonic() - logged > 60:
                 logged, state = time.monotonic(), shown.tasks[0]
-                log.info(
-                    "%s: %.0f%%, %.0f s left",
-                    description,
-                    state.percentage,
-                    state.time_remaining or 0,
-                )
+                left = f", {state.time_remaining:.0f} s left" if state.time_remaining else ""
+                log.info("%s: %.0f%%%s", description, state.percentage, left)
 
         yield advance
