@@ -26,7 +26,7 @@ def audit(
     """Find a source's unreadable files, copies, shared patients and shortcuts, and clean it.
 
     Args:
-        out: The folder for `audit.html`, `audit.json` and the cleaned source.
+        out: The folder for `report.html`, `audit.json` and the cleaned source.
         settings: How the source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
     return audited(data, as_path(out), _config(settings), overwrite)

@@ -14,7 +14,7 @@ from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import THUMBNAIL
 
 CLEANED = (cleaning.MANIFEST, cleaning.ARRAYS, cleaning.IMAGES)
-FILES = ("audit.json", "audit.html", *CLEANED)
+FILES = ("audit.json", "report.html", *CLEANED)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,5 +63,5 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
         facts["cleaned"] = {"file": name, "rows": len(kept), "removed": listed}
         facts = {"findings": summary.findings(facts), **facts}
         write_json(folder / "audit.json", facts)
-        page.write(folder / "audit.html", dataset, facts)
-    return Audit(out / "audit.html", out / name if name else None, facts)
+        page.write(folder / "report.html", dataset, facts)
+    return Audit(out / "report.html", out / name if name else None, facts)

@@ -36,7 +36,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in LITTER
     )
     names = {entry.name.lower() for entry in entries}
-    if above and "audit.json" in names and "audit.html" in names:
+    if above and "audit.json" in names and "report.html" in names:
         return
     passed_over = {"masks": "images" in names, "figures": {"metrics.json", "report.html"} <= names}
     above = (*above, folder.resolve())

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import logging
 import re
 import tempfile
 from collections.abc import Iterator
@@ -43,8 +44,7 @@ def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) ->
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=STAGING, dir=folder)))
         advance = stack.enter_context(progress.bar("Exporting", len(dataset)))
-        stack.enter_context(contextlib.redirect_stdout(io.StringIO()))  # TFDS prints its own bars.
-        tfds.disable_progress_bar()
+        stack.enter_context(_quiet())
 
         def examples(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
             for row in np.flatnonzero(sides == split).tolist():
@@ -67,6 +67,21 @@ def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) ->
             target.rename(scratch / ".replaced")
         (scratch / name / VERSION).rename(target)
     return target
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """TFDS prints its own bars, and warns that the folder that it is about to fill is empty."""
+    logger = logging.getLogger("absl")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    library().disable_progress_bar()
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        logger.setLevel(level)
+        library().enable_progress_bar()
 
 
 def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:

@@ -1,9 +1,15 @@
 """The state of unfinished training, on disk. All use of Orbax is here."""
 
+import errno
+import os
+import re
+import shutil
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+
+from pneumojax.core.progress import log
 
 Tree = TypeVar("Tree")
 
@@ -18,19 +24,33 @@ def _manager(folder: Path) -> Any:
 
 
 def save(folder: Path, step: int, tree: object) -> None:
-    manager, args = _manager(folder)
-    with manager:
-        manager.save(step, args=args.StandardSave({"leaves": jax.tree.leaves(tree)}))
+    """A step that fails half-way is never restored, and the one before it is kept."""
+    try:
+        manager, args = _manager(folder)
+        with manager:
+            manager.save(step, args=args.StandardSave({"leaves": jax.tree.leaves(tree)}))
+    except ValueError as error:
+        # TensorStore gives the system's error only as text.
+        if code := re.search(r"os_error_code='(\d+)'", str(error)):
+            raise OSError(int(code[1]), os.strerror(int(code[1])), str(folder)) from error
+        raise
 
 
 def restore(folder: Path, like: Tree) -> tuple[int, Tree]:
-    """The last step and its tree, placed as `like` is on any number of devices; else `0, like`."""
-    if not folder.exists():
-        return 0, like
-    manager, args = _manager(folder)
-    with manager:
-        if (step := manager.latest_step()) is None:
-            return 0, like
-        leaves, structure = jax.tree.flatten(like)
-        stored = manager.restore(step, args=args.StandardRestore({"leaves": leaves}))
-    return step, jax.tree.unflatten(structure, stored["leaves"])
+    """The last whole step and its tree, placed as `like` is on any devices; else `0, like`."""
+    leaves, structure = jax.tree.flatten(like)
+    steps = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
+    for step in sorted(steps, reverse=True):
+        try:
+            manager, args = _manager(folder)
+            with manager:
+                stored = manager.restore(step, args=args.StandardRestore({"leaves": leaves}))
+            return step, jax.tree.unflatten(structure, stored["leaves"])
+        except (MemoryError, ImportError, jax.errors.JaxRuntimeError):
+            raise
+        except Exception as error:  # Orbax raises many kinds on a damaged step.
+            if getattr(error, "errno", None) not in (None, errno.ENOENT):
+                raise  # The disk is at fault, and the step may be whole.
+            log.info("Checkpoint %d is damaged, so training goes on from before it.", step)
+            shutil.rmtree(folder / str(step), ignore_errors=True)
+    return 0, like

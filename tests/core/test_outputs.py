@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pandas as pd
 import pytest
 
@@ -63,3 +65,20 @@ def test_a_users_file_inside_our_folder_survives_and_our_stale_one_does_not(tmp_
         if name == "old.png":
             (tmp_path / "figures" / "mine.svg").write_text("mine")
     assert contents(tmp_path / "figures") == {"new.png": "ours", "mine.svg": "mine"}
+
+
+def test_of_two_commands_at_once_the_second_finds_finished_results(tmp_path):
+    target = OutputFolder(tmp_path, ("a", "b", "c"), optional=("c",))
+    with ThreadPoolExecutor(1) as threads:
+        with target.write(overwrite=False) as folder:
+            second = threads.submit(write, target, "second")
+            wait([second], timeout=0.1)
+            for name in "ab":
+                (folder / name).write_text("first")
+        assert "finished results" in str(second.exception())
+    assert contents(tmp_path) == {"a": "first", "b": "first"}
+
+
+def test_a_file_name_that_is_not_utf_8_is_written(tmp_path):
+    write_csv(tmp_path / "t.csv", pd.DataFrame({"id": pd.Series(["\udce9.png"], dtype=object)}))
+    assert (tmp_path / "t.csv").read_text().split() == ["id", r"\udce9.png"]

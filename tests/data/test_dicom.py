@@ -130,3 +130,10 @@ def test_bad_files_are_named_and_their_headers_are_not_quoted(tmp_path, write_di
     with pytest.raises(InputError, match=f"(?s)8 of 8.*{reasons}") as raised:
         sources.read_unlabelled(tmp_path, 8)
     assert "ROE" not in str(raised.value).upper()
+
+
+@pytest.mark.real_data
+def test_the_real_monochrome1_file_has_white_bones(real_data):
+    pixels = np.asarray(decoding.decode(real_data / "originals/RG1_J2KI.dcm").image)
+    spine, lung = pixels[1200:1600, 880:960], pixels[600:1000, 400:600]
+    assert spine.mean() > lung.mean() + 50
