@@ -41,3 +41,19 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
                 )
 
         yield advance
+
+
+@contextlib.contextmanager
+def silenced(*names: str) -> Iterator[None]:
+    """Mute libraries' loggers, where they repeat an error with its traceback or warn of nothing."""
+
+    def mute(_: logging.LogRecord) -> bool:
+        return False
+
+    for name in names:
+        logging.getLogger(name).addFilter(mute)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(mute)

@@ -2,10 +2,9 @@
 
 import contextlib
 import io
-import logging
 import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,9 @@ from pneumojax.core.outputs import STAGING
 from pneumojax.data.dataset import SPLITS, Dataset
 from pneumojax.data.tfds import PREFIX, library
 
-VERSION = "1.0.0"
+Examples = Iterable[tuple[int, dict[str, Any]]]
+
+RELEASE = "1.0.0"
 TEXT = {"id": "ids", "site": "sites", "patient": "patients", "subtype": "subtypes"}
 
 
@@ -28,7 +29,7 @@ def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) ->
         name = re.sub(r"[^a-z0-9]+", "_", stem).strip("_")
     if not re.fullmatch(r"[a-z][a-z0-9_]*", name):
         raise InputError(f"{name!r} is no TFDS name. Give --name one like chest_xray.")
-    target = folder / name / VERSION
+    target = folder / name / RELEASE
     if target.exists() and not (overwrite and (target / "dataset_info.json").exists()):
         raise InputError(
             f"{target} exists. Choose another --name or, if it is a data set, add --overwrite."
@@ -38,15 +39,13 @@ def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) ->
         raise InputError(
             f"{(sides == '').sum()} rows have no split, and the others do. Give them one."
         )
-    tfds = library()
     features, columns = _described(dataset)
     target.parent.mkdir(parents=True, exist_ok=True)
     with contextlib.ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix=STAGING, dir=folder)))
         advance = stack.enter_context(progress.bar("Exporting", len(dataset)))
-        stack.enter_context(_quiet())
 
-        def examples(split: str) -> Iterator[tuple[int, dict[str, Any]]]:
+        def examples(split: str) -> Examples:
             for row in np.flatnonzero(sides == split).tolist():
                 yield (
                     row,
@@ -54,33 +53,42 @@ def export(dataset: Dataset, folder: Path, name: str | None, overwrite: bool) ->
                 )
                 advance(1)
 
-        tfds.dataset_builders.store_as_tfds_dataset(
-            name=name,
-            version=VERSION,
-            features=features,
-            split_datasets={split: examples(split) for split in SPLITS if split in sides},
-            data_dir=scratch,
-            description="Exported by pneumojax." + " It is synthetic." * dataset.synthetic,
-            file_format="array_record",
-        )
+        splits = {split: examples(split) for split in SPLITS if split in sides}
+        prepare(scratch, name, features, splits)
         if target.exists():
             target.rename(scratch / ".replaced")
-        (scratch / name / VERSION).rename(target)
+        (scratch / name / RELEASE).rename(target)
     return target
+
+
+def prepare(folder: Path, called: str, features: Any, splits: Mapping[str, Examples]) -> None:
+    """Write numbered examples. TFDS's own `store_as_tfds_dataset` would import TensorFlow."""
+    core = library().core
+
+    class Exported(core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[name-defined,call-arg]
+        name, VERSION = called, core.Version(RELEASE)
+
+        def _info(self) -> Any:
+            return core.DatasetInfo(builder=self, features=features, description="From pneumojax.")
+
+        def _split_generators(self, dl_manager: object) -> dict[str, Examples]:
+            return {split: self._generate_examples(split) for split in splits}
+
+        def _generate_examples(self, split: str) -> Examples:
+            yield from splits[split]
+
+    with _quiet():
+        Exported(data_dir=folder, file_format="array_record").download_and_prepare()
 
 
 @contextlib.contextmanager
 def _quiet() -> Iterator[None]:
     """TFDS prints its own bars, and warns that the folder that it is about to fill is empty."""
-    logger = logging.getLogger("absl")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
     library().disable_progress_bar()
     try:
-        with contextlib.redirect_stdout(io.StringIO()):
+        with progress.silenced("absl"), contextlib.redirect_stdout(io.StringIO()):
             yield
     finally:
-        logger.setLevel(level)
         library().enable_progress_bar()
 
 

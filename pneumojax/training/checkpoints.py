@@ -4,12 +4,14 @@ import errno
 import os
 import re
 import shutil
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 
-from pneumojax.core.progress import log
+from pneumojax.core.progress import log, silenced
 
 Tree = TypeVar("Tree")
 
@@ -23,12 +25,22 @@ def _manager(folder: Path) -> Any:
     return ocp.CheckpointManager(folder.absolute(), options=options), ocp.args
 
 
+def _checksum(leaves: list[Any]) -> int:
+    """Orbax restores changed bytes without noticing."""
+    checksum = 0
+    for leaf in leaves:
+        checksum = zlib.crc32(np.asarray(leaf).tobytes(), checksum)
+    return checksum
+
+
 def save(folder: Path, step: int, tree: object) -> None:
     """A step that fails half-way is never restored, and the one before it is kept."""
+    leaves = jax.tree.leaves(tree)
+    content = {"leaves": leaves, "checksum": _checksum(leaves)}
     try:
         manager, args = _manager(folder)
-        with manager:
-            manager.save(step, args=args.StandardSave({"leaves": jax.tree.leaves(tree)}))
+        with silenced("absl", "asyncio"), manager:
+            manager.save(step, args=args.StandardSave(content))
     except ValueError as error:
         # TensorStore gives the system's error only as text.
         if code := re.search(r"os_error_code='(\d+)'", str(error)):
@@ -43,8 +55,11 @@ def restore(folder: Path, like: Tree) -> tuple[int, Tree]:
     for step in sorted(steps, reverse=True):
         try:
             manager, args = _manager(folder)
-            with manager:
-                stored = manager.restore(step, args=args.StandardRestore({"leaves": leaves}))
+            with silenced("absl", "asyncio"), manager:
+                target = args.StandardRestore({"leaves": leaves, "checksum": 0})
+                stored = manager.restore(step, args=target)
+            if stored["checksum"] != _checksum(stored["leaves"]):
+                raise ValueError("The checksum differs.")
             return step, jax.tree.unflatten(structure, stored["leaves"])
         except (MemoryError, ImportError, jax.errors.JaxRuntimeError):
             raise

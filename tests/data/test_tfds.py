@@ -1,3 +1,4 @@
+import json
 import sys
 
 import numpy as np
@@ -6,7 +7,7 @@ from PIL import Image
 
 import pneumojax
 from pneumojax import InputError
-from pneumojax.data import sources, tfds
+from pneumojax.data import sources, tfds, tfds_export
 from pneumojax.data.config import DataConfig
 
 
@@ -55,15 +56,13 @@ def test_a_data_set_of_another_maker(tmp_path):
         "xray": library.features.Image(),
         "label": library.features.ClassLabel(names=["No", "Yes"]),
     }
-    library.dataset_builders.store_as_tfds_dataset(
-        name="theirs",
-        config="small",
-        version="2.1.0",
-        features=library.features.FeaturesDict(features),
-        split_datasets={split: iter(examples) for split in ("train", "val", "extra")},
-        data_dir=tmp_path,
-        file_format="array_record",
-    )
+    splits = dict.fromkeys(("train", "val", "extra"), examples)
+    tfds_export.prepare(tmp_path, "theirs", library.features.FeaturesDict(features), splits)
+    (tmp_path / "theirs").rename(tmp_path / "small")
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "small").rename(tmp_path / "theirs/small")
+    info = tmp_path / "theirs/small/1.0.0/dataset_info.json"
+    info.write_text(json.dumps(json.loads(info.read_text()) | {"configName": "small"}))
     data = sources.read("tfds:theirs/small", 8)
     rows = zip(data.splits.tolist(), data.labels.tolist(), data.shapes[:, 1].tolist(), strict=True)
     assert sorted(rows) == [
