@@ -180,7 +180,7 @@ def test_a_changed_image_label_or_setting_is_never_served_from_the_cache(drawn, 
     assert probabilities("again") == first
     assert probabilities("image", {"images": images}) != first
     assert probabilities("label", {"labels": labels}) != first
-    assert probabilities("setting", train={"learning_rate": 0.005}) != first
+    assert probabilities("setting", train={"learning_rate": 0.0123}) != first
 
 
 @pytest.mark.slow

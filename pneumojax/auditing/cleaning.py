@@ -10,6 +10,7 @@ import pandas as pd
 
 from pneumojax.core.outputs import write_csv
 from pneumojax.data import Dataset, splits
+from pneumojax.data.annotations import printable
 from pneumojax.data.dataset import SPLITS
 
 MANIFEST, ARRAYS, IMAGES = "manifest.csv", "cleaned.npz", "cleaned_images"
@@ -82,7 +83,7 @@ def write(kept: Dataset, folder: Path, destination: Path) -> str:
     resolved = functools.cache(Path.resolve)
 
     def path(row: int) -> str:
-        if not kept.files[row]:
+        if not kept.files[row] or printable(kept.files[row]) != kept.files[row]:
             (folder / IMAGES).mkdir(exist_ok=True)
             kept.originals[row]().save(folder / IMAGES / f"{row}.png")
             return f"{IMAGES}/{row}.png"

@@ -3,9 +3,11 @@
 import gc
 import sys
 
-from pneumojax.cli import data, experiments, faults, models, tools
+from pneumojax.cli import experiments, faults, models, tools
 from pneumojax.cli.base import app
 from pneumojax.core.errors import InputError
+
+from pneumojax.cli import data  # isort: skip  # Commands are listed in the order of import.
 
 __all__ = ["app", "data", "experiments", "main", "models", "tools"]
 

@@ -49,6 +49,11 @@ def tidy(text: str) -> str:
     return re.sub(r"^(-?\d+)\.0$", r"\1", text)
 
 
+def printable(name: str) -> str:
+    """A file's name may hold bytes that are not UTF-8, which pandas refuses. They are escaped."""
+    return name.encode(errors="backslashreplace").decode()
+
+
 def split_name(text: str) -> str:
     """`train`, `validation` or `test` if the text names one, and otherwise nothing."""
     text = tidy(text)
@@ -80,10 +85,10 @@ def find_column(column: str, names: Sequence[str], source: object) -> int | None
 
 
 def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
-    ids = annotations["ids"]
+    ids = [printable(name) for name in annotations["ids"]]
 
     def column(name: str) -> list[str]:
-        return [tidy(text) for text in annotations.get(name, [""] * len(ids))]
+        return [tidy(printable(text)) for text in annotations.get(name, [""] * len(ids))]
 
     def array(texts: Iterable[str]) -> np.ndarray:
         return np.array(list(texts), str)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
 from pneumojax.data import covid_ct
-from pneumojax.data.annotations import Listing, split_name, tidy
+from pneumojax.data.annotations import Listing, printable, split_name, tidy
 from pneumojax.data.classes import MAX_CLASSES
 from pneumojax.data.decoding import is_image
 
@@ -96,7 +96,7 @@ def read_folder(root: Path) -> Listing:
     beside = [
         p for file in others if (p := file.relative_to(root)).parts[: at + 1] in class_folders
     ]
-    names = ", ".join(path.as_posix() for path in beside[:3]) + ", …" * (len(beside) > 3)
+    names = ", ".join(printable(path.as_posix()) for path in beside[:3]) + ", …" * (len(beside) > 3)
     note = f"Passed over {len(beside)} files in the class folders that are not images: {names}."
     return Listing(files, annotations, (note,) * bool(beside))
 

@@ -102,9 +102,7 @@ def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:
         features = {"features": kinds.Tensor(shape=dataset.inputs.pool.shape[1:], dtype=np.float32)}
         texts["copies"] = dataset.copies
     columns: dict[str, list[Any]] = {
-        key: [text.encode(errors="backslashreplace") for text in column.tolist()]
-        for key, column in texts.items()
-        if (column != "").any()
+        key: column.tolist() for key, column in texts.items() if (column != "").any()
     }
     features |= {key: kinds.Text() for key in columns}
     if classes := sorted(set(dataset.labels.tolist()) - {""}):

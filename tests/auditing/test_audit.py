@@ -1,5 +1,6 @@
 import itertools
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -139,3 +140,12 @@ def test_the_known_faults_of_the_real_sets(real_data, tmp_path):
         assert [f"CT_COVID/kjr-21-e24-p5-{tested}.png", f"CT_NonCOVID/71%{trained}.jpg"] in groups
     assert chest["patients"]["across_splits"] == 0
     assert chest["duplicates"]["exact"]["groups"] == 30
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_that_is_not_utf_8(tmp_path):
+    (tmp_path / "data/a").mkdir(parents=True)
+    Image.new("L", (9, 9)).save(tmp_path / "data/a/caf\udce9.png")
+    cleaned = pneumojax.audit(tmp_path / "data", tmp_path / "audit").cleaned
+    assert r"a/caf\udce9.png" in cleaned.read_text()
+    assert len(sources.read(cleaned, 8)) == 1

@@ -77,8 +77,3 @@ def test_of_two_commands_at_once_the_second_finds_finished_results(tmp_path):
                 (folder / name).write_text("first")
         assert "finished results" in str(second.exception())
     assert contents(tmp_path) == {"a": "first", "b": "first"}
-
-
-def test_a_file_name_that_is_not_utf_8_is_written(tmp_path):
-    write_csv(tmp_path / "t.csv", pd.DataFrame({"id": pd.Series(["\udce9.png"], dtype=object)}))
-    assert (tmp_path / "t.csv").read_text().split() == ["id", r"\udce9.png"]
