@@ -1,10 +1,13 @@
 """What `scripts/gpu-check` runs: every path that depends on the device, with no download."""
 
+import argparse
+import functools
 import os
 import sys
 import tempfile
 import time
 import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import jax
@@ -13,13 +16,16 @@ from flax import nnx
 from scipy.spatial.distance import cdist
 
 from pneumojax import kernels
+from pneumojax.backbones import BACKBONES
 from pneumojax.benchmarks import reference, run_suite
-from pneumojax.core import outputs, settings
+from pneumojax.core import settings
 from pneumojax.data import phantom
 from pneumojax.pipeline import run, storage
 from pneumojax.pipeline.experiment import Experiment
+from pneumojax.report import benchmark as page
 from pneumojax.training import checkpoints, sharding
 
+Check = Callable[[Path], str]
 SETTINGS = {
     "network.weights": "random",
     "network.image_size": 48,
@@ -76,24 +82,41 @@ def check_checkpoint(out: Path) -> str:
     return f"an Orbax checkpoint restored bit for bit on {mesh.size} device(s)"
 
 
-def check_speed(out: Path) -> str:
-    rows = run_suite("kernels", scale=1, peers=None, rounds=1)
-    outputs.write_json(out / "bench.json", rows)
+def check_speed(out: Path, suite: str = "kernels", cases: Sequence[str] = ()) -> str:
+    page.write(out, rows := run_suite(suite, cases=cases, rounds=1))
     return "".join(
-        f"\n  {row['case']}: {row['seconds'] * 1e3:.2f} ms, {row['speedup']:.2f}× {row['peer']}"
+        f"\n  {row['case']}: {page.duration(row['seconds'])}"
+        + (f", {row['speedup']:.2f}× {row['peer']}" if row["peer"] else "")
         for row in rows
     )
 
 
-def main(out: Path) -> int:
-    """Run every check, also after one fails, so that one call shows all the faults."""
-    out.mkdir(parents=True, exist_ok=True)
+def _speed(suite: str, cases: Sequence[str] = ()) -> dict[str, Check]:
+    return {"speed": functools.partial(check_speed, suite=suite, cases=cases)}
+
+
+# Each is meant to take under 8 minutes on a GPU. Compilation is most of a backbone's time.
+PARTS: dict[str, dict[str, Check]] = {
+    "core": {"kernels": check_kernels, "training": check_training, "checkpoint": check_checkpoint}
+    | _speed("kernels"),
+    **{suite: _speed(suite) for suite in ("graph", "ablation", "convolutions")},
+    **{name: _speed("backbones", [f"{name} "]) for name in BACKBONES},
+}
+
+
+def main() -> int:
+    """Run every check of a part, also after one fails, so that one call shows all the faults."""
+    parser = argparse.ArgumentParser(prog="scripts/gpu-check")
+    parser.add_argument("out", nargs="?", type=Path, default="runs/gpu-check")
+    parser.add_argument("--part", choices=PARTS, default="core")
+    arguments = parser.parse_args()
+    (out := arguments.out / arguments.part).mkdir(parents=True, exist_ok=True)
     print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")
     failures = 0
     with tempfile.TemporaryDirectory() as cache:
         os.environ["PNEUMOJAX_CACHE"] = cache  # A cached stage would not touch the device.
-        for check in (check_kernels, check_training, check_checkpoint, check_speed):
-            start, name = time.monotonic(), check.__name__.removeprefix("check_")
+        for name, check in PARTS[arguments.part].items():
+            start = time.monotonic()
             try:
                 summary = check(out)
                 print(f"ok {name} ({time.monotonic() - start:.0f} s): {summary}")
@@ -106,4 +129,4 @@ def main(out: Path) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1])))
+    sys.exit(main())

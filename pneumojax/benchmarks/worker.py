@@ -1,17 +1,21 @@
-"""One side's process: `python -m pneumojax.benchmarks.worker SIDE SCALE CASE` prints its timing."""
+"""One side's process: it reads a pickled case from its parent, and prints the timing."""
 
+import functools
 import importlib
 import json
+import pickle
+import re
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from pneumojax.benchmarks.cases import kernel_cases
-from pneumojax.benchmarks.sides import SIDES
+from pneumojax.benchmarks import runtimes
+from pneumojax.benchmarks.cases.base import Case
+from pneumojax.benchmarks.sides import SIDES, Estimate
+from pneumojax.core import memory
 
 SECONDS = 1.0
 
@@ -34,28 +38,45 @@ def _each(function: Callable[[Any], Any], nested: Any) -> Any:
     )
 
 
-def measure(name: str, scale: float, number: int) -> dict[str, Any]:
-    side = importlib.import_module(f"pneumojax.benchmarks.sides.{SIDES[name].module}")
-    # Once a large block has been freed, glibc reuses memory, as in any long-lived program. Until
-    # then each temporary array costs page faults, which double NumPy's time on small cases.
-    np.ones(30 * 2**20, np.uint8)
-    case = kernel_cases(scale)[number]
-    inputs = _each(getattr(side, "place", np.asarray), case.inputs())
-    wait = getattr(side, "wait", id)
+def _peak_bytes() -> int | None:
+    """The process's greatest resident memory, on Linux. `getrusage` would count its parent's."""
+    status = Path("/proc/self/status")
+    found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
+    return 1024 * int(found[1]) if found else None
+
+
+def measure(name: str, case: Case) -> dict[str, Any]:
+    # As our command line does. A peer gains as much, since its temporary arrays cost page faults.
+    memory.keep_freed_memory()
+    runtime = getattr(runtimes, SIDES[name].runtime)()
+    module, attribute = case.sides[name].split(".")
+    function = getattr(importlib.import_module(f"pneumojax.benchmarks.sides.{module}"), attribute)
+    bound = functools.partial(function, case, *_each(runtime.place, case.inputs()))
+    work = bound() if case.timing == "step" else bound
 
     def call() -> Any:
-        result = getattr(side, case.kernel)(case, *inputs)
-        wait(result)
+        runtime.wait(result := work())
         return result
 
-    start = time.perf_counter()
-    result = call()
-    first = time.perf_counter() - start
-    error = case.error(_each(getattr(side, "fetch", np.asarray), result))
-    time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
-    seconds = median_seconds(call)
-    device = side.device() if hasattr(side, "device") else "cpu"
-    return {"seconds": seconds, "first": first, "error": error, "device": device}
+    start, compiled = time.perf_counter(), runtime.compile_seconds
+    result, note = call(), None
+    seconds, compiled = time.perf_counter() - start, runtime.compile_seconds - compiled
+    if isinstance(result, Estimate):
+        result, seconds, note = result
+    peak = _peak_bytes()
+    error = case.error(_each(runtime.fetch, result))
+    if case.timing != "job":
+        time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
+        first, seconds = seconds, median_seconds(call)
+        compiled = max(0.0, first - seconds)
+    return {
+        "seconds": seconds,
+        "compile_seconds": compiled,
+        "peak_bytes": peak,
+        "error": error,
+        "device": runtime.device,
+        "note": note,
+    }
 
 
 def rates() -> dict[str, float]:
@@ -76,5 +97,5 @@ def rates() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    name, *rest = sys.argv[1:]
-    print(json.dumps(rates() if name == "rates" else measure(name, float(rest[0]), int(rest[1]))))
+    name, case = pickle.load(sys.stdin.buffer)
+    print(json.dumps(measure(name, case) if case else rates()))

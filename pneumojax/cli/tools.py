@@ -5,26 +5,43 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import app, load_api
+from pneumojax.cli.base import app, load_api, pairs
 from pneumojax.cli.display import print_table
+from pneumojax.core.errors import InputError
 
 
 @app.command(epilog="Example: pneumojax bench kernels --out runs/bench")
 def bench(
-    suite: Annotated[str, Argument(help="The suite to time.")] = "kernels",
-    out: Annotated[Path | None, Option(help="The folder for bench.json.")] = None,
-    scale: Annotated[float, Option(help="Multiplies the number of rows in every case.")] = 1.0,
+    suite: Annotated[
+        str, Argument(help="kernels, graph, ablation, convolutions or backbones.")
+    ] = "kernels",
+    out: Annotated[Path | None, Option(help="The folder for bench.json and report.html.")] = None,
+    scale: Annotated[float, Option(help="Multiplies the rows or images of every case.")] = 1.0,
+    cases: Annotated[
+        list[str] | None, Option("--case", help="Only cases with this in their name; repeatable.")
+    ] = None,
+    sizes: Annotated[
+        list[str] | None,
+        Option("--size", metavar="NAME=N,N", help="Your own, such as rows=5000; repeatable."),
+    ] = None,
     peers: Annotated[list[str] | None, Option("--peer", help="Only this peer; repeatable.")] = None,
-    rounds: Annotated[int, Option(help="Processes that time each side.")] = 3,
+    rounds: Annotated[int | None, Option(help="Processes that time each side.")] = None,
 ) -> None:
-    """Time the kernels beside the installed peers."""
+    """Time a suite beside the installed peers."""
+    form = "NAME=N,N with whole numbers, such as rows=1000,5000"
+    given = pairs("--size", form, sizes)
+    try:
+        numbers = {name: [int(n) for n in text.split(",")] for name, text in given.items()}
+    except ValueError:
+        raise InputError(f"--size takes {form}.") from None
+    rows = load_api().bench(
+        suite, out, scale=scale, cases=cases or (), sizes=numbers, peers=peers, rounds=rounds
+    )
+    from pneumojax.report import benchmark as page
 
-    for row in load_api().bench(suite, out, scale=scale, peers=peers, rounds=rounds):
-        print(f"{row['case']} ({row['devices']['pneumojax']})")
-        limit = f"limit {row['limit_seconds'] * 1e3:.2f} ms, compile {row['compile_seconds']:.1f} s"
-        print(f"  {'pneumojax':14}{row['seconds'] * 1e3:10.2f} ms   {limit}")
-        for name, seconds in sorted(row["peers"].items(), key=lambda peer: peer[1]):
-            print(f"  {name:14}{seconds * 1e3:10.2f} ms   speedup {seconds / row['seconds']:.2f}×")
+    for row in rows:
+        print(f"{row['case']}\n{page.limits(row)}")
+        print_table("", page.sides(row))
 
 
 @app.command("list", epilog="Example: pneumojax list")

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.kernels import Reconstruction
 
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
 
-def reconstruct_by_search(case: cases.Reconstruction, x: np.ndarray, search: Search) -> np.ndarray:
+def reconstruct_by_search(case: Reconstruction, x: np.ndarray, search: Search) -> np.ndarray:
     batches = x.reshape(case.batches, case.batch_size, -1)
     # All searches first: alternating with products sets two thread pools against each other.
     indices = np.stack([search(batch, case.k)[0] for batch in batches])

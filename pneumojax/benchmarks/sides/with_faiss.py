@@ -3,7 +3,7 @@
 import faiss
 import numpy as np
 
-from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.kernels import Knn, Reconstruction
 from pneumojax.benchmarks.sides.by_search import reconstruct_by_search
 
 
@@ -12,9 +12,9 @@ def _search(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return indices[:, 1:], np.sqrt(squared[:, 1:])
 
 
-def knn(case: cases.Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _search(x, case.k)
 
 
-def reconstruction(case: cases.Reconstruction, x: np.ndarray) -> np.ndarray:
+def reconstruction(case: Reconstruction, x: np.ndarray) -> np.ndarray:
     return reconstruct_by_search(case, x, _search)

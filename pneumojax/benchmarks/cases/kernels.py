@@ -6,34 +6,47 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from pneumojax.benchmarks.cases.base import (
+    OURS,
+    PAPER_ROWS,
+    Case,
+    normal,
+    relative_error,
+    site_sizes,
+)
 from pneumojax.benchmarks.reference import scaled_laplacian
+from pneumojax.core.errors import InputError
 
-# The ten sites of the multi-site GCN paper (its Table 2): 11,312 images.
-SITE_SIZES = (1400, 3000, 180, 1800, 3000, 400, 112, 260, 60, 1100)
-WIDTH = 256
 CHECKED_ROWS = 200
 
 
-def _normal(*shape: int) -> np.ndarray:
-    return np.random.default_rng(shape).standard_normal(shape, np.float32)
+def _sides(function: str, searches: bool = True) -> dict[str, str]:
+    modules = {OURS: "jax", "numpy": "numpy", "pytorch": "torch"}
+    modules |= {"scikit-learn": "sklearn", "faiss": "faiss"} if searches else {}
+    return {side: f"with_{module}.{function}" for side, module in modules.items()}
 
 
 @dataclasses.dataclass(frozen=True)
-class Knn:
+class Knn(Case):
     rows: int
     k: int
-    kernel = "knn"
+    width: int = 256
+    sides = _sides("knn")
+
+    def check(self) -> None:
+        if self.k >= self.rows:
+            raise InputError(f"k must be below the {self.rows} rows; got {self.k}.")
 
     @property
     def name(self) -> str:
-        return f"k-NN {self.rows}x{WIDTH}, k={self.k}"
+        return f"k-NN {self.rows}x{self.width}, k={self.k}"
 
     def inputs(self) -> tuple[Any, ...]:
-        return (_normal(self.rows, WIDTH),)
+        return (normal(self.rows, self.width),)
 
     def work(self) -> tuple[int, int]:
-        """Floating-point operations of the products, each pair counted once, and bytes moved."""
-        return self.rows**2 * WIDTH, 4 * self.rows * (WIDTH + 2 * self.k)
+        """Each pair counts once."""
+        return self.rows**2 * self.width, 4 * self.rows * (self.width + 2 * self.k)
 
     def error(self, result: Any) -> float:
         (x,) = self.inputs()
@@ -46,25 +59,30 @@ class Knn:
 
 
 @dataclasses.dataclass(frozen=True)
-class Reconstruction:
+class Reconstruction(Case):
     batches: int
     batch_size: int = 128
     k: int = 96
-    kernel = "reconstruction"
+    width: int = 256
+    sides = _sides("reconstruction")
+
+    def check(self) -> None:
+        if self.k > self.batch_size - 2:
+            raise InputError(f"k must be at most batch_size - 2; got {self.k}.")
 
     @property
     def name(self) -> str:
-        return f"reconstruction {self.batches}x{self.batch_size}x{WIDTH}, k={self.k}"
+        return f"reconstruction {self.batches}x{self.batch_size}x{self.width}, k={self.k}"
 
     def inputs(self) -> tuple[Any, ...]:
-        return (_normal(self.batches * self.batch_size, WIDTH),)
+        return (normal(self.batches * self.batch_size, self.width),)
 
     def work(self) -> tuple[int, int]:
         rows = self.batches * self.batch_size
-        return 4 * rows * self.batch_size * WIDTH, 8 * rows * WIDTH
+        return 4 * rows * self.batch_size * self.width, 8 * rows * self.width
 
     def error(self, result: Any) -> float:
-        shape, worst = (self.batches, self.batch_size, WIDTH), 0.0
+        shape, worst = (self.batches, self.batch_size, self.width), 0.0
         for x, ours in zip(
             self.inputs()[0].reshape(shape), np.asarray(result).reshape(shape), strict=True
         ):
@@ -77,24 +95,28 @@ class Reconstruction:
 
 
 @dataclasses.dataclass(frozen=True)
-class Chebyshev:
-    sites: tuple[int, ...]
+class Chebyshev(Case):
+    rows: int
     order: int = 3
-    features: int = 30
-    kernel = "chebyshev"
+    width: int = 30
+    sides = _sides("chebyshev", searches=False)
+
+    @property
+    def sites(self) -> tuple[int, ...]:
+        return site_sizes(self.rows)
 
     @property
     def name(self) -> str:
-        shape = f"{sum(self.sites)}x{self.features}"
+        shape = f"{sum(self.sites)}x{self.width}"
         return f"Chebyshev {shape}, {len(self.sites)} sites, order {self.order}"
 
     def inputs(self) -> tuple[Any, ...]:
         laplacians = [scaled_laplacian(size) for size in self.sites]
-        return laplacians, [_normal(size, self.features) for size in self.sites]
+        return laplacians, [normal(size, self.width) for size in self.sites]
 
     def work(self) -> tuple[int, int]:
         entries = self.order * sum(size**2 for size in self.sites)
-        return 2 * entries * self.features, 4 * entries
+        return 2 * entries * self.width, 4 * entries
 
     def error(self, result: Any) -> float:
         errors = []
@@ -105,18 +127,15 @@ class Chebyshev:
             for degree in range(self.order + 1):
                 coefficients = np.polynomial.chebyshev.cheb2poly([0] * degree + [1])
                 exact = np.tensordot(coefficients, powers[: degree + 1], 1)
-                errors.append(np.abs(np.asarray(basis[degree]) - exact).max() / np.abs(exact).max())
+                errors.append(relative_error(basis[degree], exact))
         return float(np.max(errors))
 
 
-Case = Knn | Reconstruction | Chebyshev
-
-
-def kernel_cases(scale: float) -> list[Case]:
-    rows = max(128, round(sum(SITE_SIZES) * scale))
+def cases(scale: float) -> list[Case]:
+    rows = max(128, round(PAPER_ROWS * scale))
     return [
         Knn(rows, 10),
         Knn(rows, 96),
         Reconstruction(max(1, round(41 * scale))),
-        Chebyshev(tuple(max(3, round(size * scale)) for size in SITE_SIZES)),
+        Chebyshev(rows),
     ]
