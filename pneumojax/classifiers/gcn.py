@@ -206,7 +206,7 @@ def _loss(
     labels: Array,
     key: Array,
 ) -> tuple[Array, Array]:
-    logits = model(graph.__call__, first, key)[0][rows]
+    logits = model.training_logits(graph.__call__, first, key)[rows]
     squares = sum(jnp.sum(layer.kernel[...] ** 2) for layer in (model.first, model.second))
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
     return logits, losses + l2 / 2 * squares

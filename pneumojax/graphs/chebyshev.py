@@ -57,15 +57,22 @@ class GCN(nnx.Module):
         self.second = ChebConv(hidden, classes, order, weights_first=narrow, rngs=rngs)
         self.dropout = dropout
 
-    def __call__(
-        self, laplacian: Operator, first_terms: list[Array], key: Array | None = None
-    ) -> tuple[Array, list[Array]]:
-        """Logits, and the second layer's terms. A key turns dropout on.
+    def __call__(self, laplacian: Operator, first_terms: list[Array]) -> tuple[Array, list[Array]]:
+        """Logits, and the second layer's terms.
 
         The first layer's terms depend on no weight, so they are computed once and given here.
         """
-        hidden = jax.nn.relu(self.first.combine(first_terms))
-        if key is not None and self.dropout:
-            hidden = nnx.Dropout(self.dropout)(hidden, deterministic=False, rngs=key)
-        terms = self.second.terms(laplacian, hidden)
+        terms = self.second.terms(laplacian, self._hidden(first_terms))
         return self.second.combine(terms), terms
+
+    def training_logits(self, laplacian: Operator, first_terms: list[Array], key: Array) -> Array:
+        """Logits under dropout, less that of the first class.
+
+        The probabilities are the same, and with two classes only one column goes over the graph.
+        """
+        hidden = nnx.Dropout(self.dropout)(self._hidden(first_terms), deterministic=False, rngs=key)
+        relative = jax.tree.map(lambda array: array[..., 1:] - array[..., :1], self.second)
+        return jnp.pad(relative(laplacian, hidden), ((0, 0), (1, 0)))
+
+    def _hidden(self, first_terms: list[Array]) -> Array:
+        return jax.nn.relu(self.first.combine(first_terms))

@@ -41,7 +41,7 @@ class Nodes(NamedTuple):
     classes: Any
     sites: Any
 
-    def take(self, rows: np.ndarray | slice) -> "Nodes":
+    def take(self, rows: Array | np.ndarray | slice) -> "Nodes":
         return Nodes(*(column[rows] for column in self))
 
 
@@ -118,21 +118,22 @@ def site_graph(nodes: Nodes, similarity: Similarity, k: int | None) -> Adjacency
     return weighted_graph(both.col, both.row, both.data, len(nodes.sites))
 
 
-def _within(rows: Array, nodes: Nodes, similarity: Similarity) -> Array:
-    weights = edge_weights(nodes.take(rows), nodes, similarity)  # type: ignore[arg-type]
+def _within(rows: Array, receivers: Nodes, nodes: Nodes, similarity: Similarity) -> Array:
+    """The edges into some `rows` of `nodes`."""
+    weights = edge_weights(receivers, nodes, similarity)
     return jnp.where(rows[:, None] == jnp.arange(len(nodes.sites))[None], 0, weights)
 
 
 @jax.jit
 def _complete(parts: tuple[Nodes, ...], similarity: Similarity) -> tuple[Array, ...]:
-    return tuple(_within(jnp.arange(len(part.sites)), part, similarity) for part in parts)
+    return tuple(_within(jnp.arange(len(part.sites)), part, part, similarity) for part in parts)
 
 
 @functools.partial(jax.jit, static_argnums=2)
 def _strongest(nodes: Nodes, similarity: Similarity, k: int) -> tuple[Array, Array]:
     n = len(nodes.sites)
     return map_blocks(
-        lambda rows: lax.top_k(_within(rows, nodes, similarity), k),
+        lambda rows: lax.top_k(_within(rows, nodes.take(rows), nodes, similarity), k),
         jnp.arange(n),
         block=max(1, PAIRS_AT_ONCE // n),
     )

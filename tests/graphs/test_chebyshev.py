@@ -5,7 +5,7 @@ from flax import nnx
 from scipy.linalg import block_diag
 
 from pneumojax.benchmarks import reference
-from pneumojax.graphs.chebyshev import ChebConv
+from pneumojax.graphs.chebyshev import GCN, ChebConv
 from pneumojax.graphs.laplacian import laplacian, weighted_graph
 
 rng = np.random.default_rng(0)
@@ -86,3 +86,12 @@ def test_smallest_graphs(block, largest):
     graph = laplacian((np.float32(block),))
     assert graph.largest == pytest.approx(largest)
     assert np.isfinite(graph(X[: len(block)])).all()
+
+
+@pytest.mark.parametrize("hidden", [2, 8])
+def test_training_logits_are_those_of_the_two_layers_less_the_first(graph, hidden):
+    model = GCN((5, hidden, 3), 2, 0, nnx.Rngs(0))
+    first = model.first.terms(graph, X)
+    plain = apply(model.second, graph, jax.nn.relu(apply(model.first, graph, X)))
+    found = jax.jit(GCN.training_logits)(model, graph, first, jax.random.key(0))
+    np.testing.assert_allclose(found, plain - plain[:, :1], atol=2e-5)

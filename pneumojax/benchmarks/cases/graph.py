@@ -73,7 +73,7 @@ class Gcn(Case):
         """Each epoch reads the edges once for each degree, forward and backward."""
         edges = sum(size * min(size, self.k or size) for size in self.sites)
         visits = 2 * self.order * self.epochs * edges
-        return 4 * visits, visits * (12 if self.k else 4)
+        return 2 * visits, visits * (12 if self.k else 4)
 
     def error(self, result: Any) -> float:
         """Of the logits on the smallest site, against float64 with the side's weights."""
@@ -90,7 +90,7 @@ class Gcn(Case):
             exact = (reference.chebyshev_basis(scaled, signal, self.order) @ kernel).sum(0) + bias
             signal = np.maximum(exact, 0)
         # The median, because float32 may settle a close call between two edges either way.
-        return float(np.median(np.abs(logits[rows] - exact)) / np.abs(exact).max())
+        return float(np.median(np.abs(np.diff(logits[rows] - exact))) / np.abs(exact).max())
 
 
 def cases(scale: float) -> list[Case]:

@@ -66,18 +66,18 @@ def textbook(case: Gcn, *inputs: Tensor) -> list[Any]:
 
 
 def with_our_algebra(case: Gcn, *inputs: Tensor) -> list[Any]:
-    """The first basis once, the second layer's weights first, and no transposed product."""
+    """The first basis once, one column of relative logits over the graph, and no transposes."""
 
     def layers(blocks: list[Tensor], x: Tensor) -> tuple[Callable[..., Tensor], ...]:
         basis = _basis(blocks, x, case.order)
 
         def second(hidden: Tensor, kernel: Tensor) -> Tensor:
-            *signals, total = hidden @ kernel
+            *signals, total = hidden @ kernel.diff()
             earlier = 0
             for degree, signal in reversed(list(enumerate(signals))):
                 product = _Symmetric.apply(blocks, total) * (2 if degree else 1)
                 total, earlier = signal + product - earlier, total
-            return total
+            return nn.functional.pad(total, (1, 0))
 
         return lambda kernel: basis @ kernel.flatten(0, 1), second
 
