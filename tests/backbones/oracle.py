@@ -4,7 +4,6 @@ Seeded weights are drawn again by the tests. Their BatchNorm statistics are fitt
 rounded to a few bits so that they can be stored, and used in that rounded form by both sides.
 """
 
-import contextlib
 import json
 import zlib
 from pathlib import Path
@@ -14,29 +13,14 @@ import safetensors.numpy
 
 from pneumojax import InputError
 from pneumojax.backbones import BACKBONES, NetworkConfig, weights
+from pneumojax.benchmarks.cases import backbones
+from pneumojax.benchmarks.cases.backbones import TIMM
 from pneumojax.data import phantom
 
 RECORDED = Path(__file__).with_name("oracle.npz")
 # A case is a backbone, with "@" and a library if that backbone has two namings.
-TIMM = {
-    "densenet121": "densenet121.ra_in1k",
-    "densenet201": "densenet201.tv_in1k",
-    "inception_v3": "inception_v3.tv_in1k",
-    "inception_v4": "inception_v4.tf_in1k",
-    "mobilenet_v2": "mobilenetv2_100.ra_in1k",
-    "resnet18": "resnet18.tv_in1k",
-    "resnet50": "resnet50.a1_in1k",
-    "resnet101": "resnet101.tv_in1k",
-    "vgg16": "vgg16.tv_in1k",
-    "vgg19": "vgg19.tv_in1k",
-    "xception": "legacy_xception.tf_in1k",
-}
 TORCHVISION = {
-    "alexnet": "alexnet",
-    "googlenet": "googlenet",
-    "mobilenet_v2@torchvision": "mobilenet_v2",
-    "shufflenet_v2": "shufflenet_v2_x1_0",
-    "squeezenet": "squeezenet1_1",
+    name + "@torchvision" * (name in TIMM): model for name, model in backbones.TORCHVISION.items()
 }
 
 
@@ -99,15 +83,9 @@ def peer(case):
     """The peer's model in float64, and its function from images to the last feature maps."""
     import torch
 
-    # torchvision wants these even where its compiled part is missing.
-    for operator in ("nms", "qnms"):
-        with contextlib.suppress(RuntimeError):
-            torch.library.define(
-                f"torchvision::{operator}", "(Tensor a, Tensor b, float c) -> Tensor"
-            )
-    import timm
-    import torchvision
+    from pneumojax.benchmarks.sides.torch_networks import vision_library
 
+    timm, torchvision = map(vision_library, ("timm", "torchvision"))
     if case in TIMM:
         model = timm.create_model(TIMM[case], num_classes=0)
         mean, std = model.pretrained_cfg["mean"], model.pretrained_cfg["std"]

@@ -36,7 +36,9 @@ def error(backbone, name, *, channels=1, train=False):
     ours, theirs = oracle["summary"](maps), RECORDED[name]
     assert ours.shape == theirs.shape
     assert np.abs(theirs[0] - theirs[1]).max() > 0.03 * theirs.max(), "The input must matter."
-    return np.abs(ours - theirs).max() / np.abs(theirs).max()
+    found = np.abs(ours - theirs).max() / np.abs(theirs).max()
+    print(f"{name}: {found:.1e}")
+    return found
 
 
 @pytest.mark.parametrize("case", CASES)

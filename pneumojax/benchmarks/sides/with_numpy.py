@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.kernels import Chebyshev, Knn, Reconstruction
 
 
-def knn(case: cases.Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     norms, found = np.einsum("ij,ij->i", x, x), []
     for start in range(0, len(x), 512):
         block = (-2 * x[start : start + 512]) @ x.T
@@ -21,7 +21,7 @@ def knn(case: cases.Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return indices, np.sqrt(values + norms[:, None])
 
 
-def reconstruction(case: cases.Reconstruction, x: np.ndarray) -> np.ndarray:
+def reconstruction(case: Reconstruction, x: np.ndarray) -> np.ndarray:
     batches = x.reshape(case.batches, case.batch_size, -1)
     keys = batches @ batches.mT
     norms = keys.diagonal(0, 1, 2).copy()
@@ -31,7 +31,7 @@ def reconstruction(case: cases.Reconstruction, x: np.ndarray) -> np.ndarray:
     return ((keys <= limits) * np.float32(1 / case.k)) @ batches
 
 
-def chebyshev(case: cases.Chebyshev, laplacians: list[Any], xs: list[Any]) -> list[list[Any]]:
+def chebyshev(case: Chebyshev, laplacians: list[Any], xs: list[Any]) -> list[list[Any]]:
     """Only operators are used, so PyTorch runs this too."""
     bases = []
     for laplacian, x in zip(laplacians, xs, strict=True):

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn import config_context
 from sklearn.neighbors import NearestNeighbors
 
-from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.kernels import Knn, Reconstruction
 from pneumojax.benchmarks.sides.by_search import reconstruct_by_search
 
 
@@ -14,9 +14,9 @@ def _search(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return indices, distances
 
 
-def knn(case: cases.Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return _search(x, case.k)
 
 
-def reconstruction(case: cases.Reconstruction, x: np.ndarray) -> np.ndarray:
+def reconstruction(case: Reconstruction, x: np.ndarray) -> np.ndarray:
     return reconstruct_by_search(case, x, _search)

@@ -1,0 +1,69 @@
+"""timm's and torchvision's backbones, channels last, under the same pooling and head as ours."""
+
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pneumojax.benchmarks.cases.backbones import TIMM, TORCHVISION, Pass
+
+
+def vision_library(name: str) -> Any:
+    """timm or torchvision, also where torchvision's compiled part does not fit this PyTorch."""
+    try:
+        importlib.import_module("torchvision")
+    except RuntimeError:
+        for operator in ("nms", "qnms"):
+            torch.library.define(
+                f"torchvision::{operator}", "(Tensor a, Tensor b, float c) -> Tensor"
+            )
+    return importlib.import_module(name)
+
+
+def torchvision_features(backbone: str) -> tuple[nn.Module, nn.Module]:
+    """The model, and its layers up to the last feature maps."""
+    options = {"aux_logits": False, "init_weights": False} if backbone == "googlenet" else {}
+    model = vision_library("torchvision").models.get_model(TORCHVISION[backbone], **options)
+    if hasattr(model, "features"):
+        return model, model.features
+    heads = ("avgpool", "dropout", "fc")
+    return model, nn.Sequential(*(m for name, m in model.named_children() if name not in heads))
+
+
+def network(
+    case: Pass, images: Tensor, labels: Tensor, mixed: bool = False
+) -> Callable[[], Tensor]:
+    if case.backbone in TIMM:
+        model = vision_library("timm").create_model(TIMM[case.backbone], num_classes=0)
+        features = model.forward_features
+    else:
+        model, features = torchvision_features(case.backbone)
+    model.to(images.device, memory_format=torch.channels_last).train(case.train)
+    head = nn.LazyLinear(2, device=images.device)
+    autocast = torch.autocast(images.device.type, torch.bfloat16, enabled=mixed)
+
+    def forward() -> Tensor:
+        x = (images[..., None] / 64 - 2).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
+        with autocast:
+            return head(features(x).mean((2, 3))).float()
+
+    with torch.no_grad():
+        forward()  # This gives the head its width.
+    if not case.train:
+        return torch.inference_mode()(forward)
+    optimizer = torch.optim.Adam([*model.parameters(), *head.parameters()], 1e-4, fused=True)
+
+    def train() -> Tensor:
+        optimizer.zero_grad()
+        loss = nn.functional.cross_entropy(forward(), labels)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    return train
+
+
+mixed = functools.partial(network, mixed=True)

@@ -1,0 +1,56 @@
+"""What `bench` writes."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pneumojax.core import outputs
+from pneumojax.report import html
+
+FILES = ("bench.json", "report.html")
+GOAL = 2
+Row = Mapping[str, Any]
+
+
+def duration(seconds: float) -> str:
+    value, unit = (seconds, "s") if seconds >= 1 else (1e3 * seconds, "ms")
+    return f"{value:,.0f} {unit}" if value >= 100 else f"{value:.3g} {unit}"
+
+
+def sides(row: Row) -> list[dict[str, str]]:
+    """A case's table: our side, then the peers from the fastest."""
+    times = {"pneumojax": row["seconds"], **dict(sorted(row["peers"].items(), key=lambda p: p[1]))}
+    return [
+        {
+            "Side": name,
+            "Time": duration(seconds)
+            + (f" ({how})" if (how := row["estimated"].get(name)) else ""),
+            "Our speedup": f"{seconds / row['seconds']:,.2f}×" if name in row["peers"] else "",
+            "Peak memory": f"{peak / 1e9:.2f} GB" if (peak := row["peak_bytes"][name]) else "",
+            "Device": row["devices"][name],
+        }
+        for name, seconds in times.items()
+    ]
+
+
+def limits(row: Row) -> str:
+    counted = "included" if row["includes_compile"] else "not included"
+    times = row["seconds"] / row["limit_seconds"]
+    return (
+        f"Limit {duration(row['limit_seconds'])}; we take {times:,.1f} times that. "
+        f"Compilation {row['compile_seconds']:.1f} s, {counted}."
+    )
+
+
+def write(folder: Path, rows: Sequence[Row]) -> None:
+    outputs.write_json(folder / "bench.json", rows)
+    html.write(
+        folder / "report.html",
+        "benchmark",
+        rows=rows,
+        goal=GOAL,
+        longest=1.1 * max(GOAL, *(row["speedup"] or 0 for row in rows)),
+        duration=duration,
+        sides=sides,
+        limits=limits,
+    )

@@ -1,0 +1,50 @@
+import jax
+import numpy as np
+import pytest
+
+from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.ablation import CELLS
+from pneumojax.benchmarks.cases.backbones import Pass
+from pneumojax.benchmarks.cases.graph import Gcn
+from pneumojax.benchmarks.sides import jax_features, jax_networks, with_numpy
+
+
+def named(suite, scale, *words):
+    chosen = cases.choose(suite, scale, words, {})
+    return pytest.mark.parametrize("case", chosen, ids=lambda case: case.name)
+
+
+@named("kernels", 0.02)
+def test_a_kernels_check_tells_right_from_wrong(case):
+    kernel, (*fixed, x) = getattr(with_numpy, case.sides["numpy"].split(".")[1]), case.inputs()
+    assert case.error(kernel(case, *fixed, x)) < 1e-5
+    off = [1.001 * part for part in x] if isinstance(x, list) else np.float32(1.001) * x
+    assert case.error(kernel(case, *fixed, off)) > 5e-4
+
+
+@named("convolutions", 0.1, "dilation 5", "grouped")
+def test_a_convolutions_check_covers_the_output_and_both_gradients(case):
+    result = jax.device_get(jax_networks.convolution(case, *case.inputs())())
+    assert case.error(result) < 1e-5
+    for wrong in range(3):
+        assert case.error([a * (1.001 if i == wrong else 1) for i, a in enumerate(result)]) > 5e-4
+
+
+def test_the_gcns_check_tells_right_from_wrong():
+    case = Gcn(200, epochs=2)
+    *weights, largest, logits = jax_features.gcn(case, *case.inputs())
+    assert case.error([*weights, largest, logits]) < 1e-5
+    assert case.error([*weights, 2, logits]) > case.tolerance
+
+
+def test_the_workloads_are_the_papers():
+    assert len(set(CELLS)) == 36
+    assert [sum(case.sites) for case in cases.choose("graph", 1, (), {})] == [11_312] * 2 + [
+        113_120
+    ]
+    assert Pass("resnet18", False, 100, 224).work()[0] == pytest.approx(100 * 2 * 1.735e9, rel=0.01)
+
+
+def test_sizes_multiply_the_cases_that_have_them():
+    chosen = cases.choose("kernels", 1, ["k-NN"], {"rows": [100, 200], "k": [5]})
+    assert [(case.rows, case.k) for case in chosen] == [(100, 5), (200, 5)]
