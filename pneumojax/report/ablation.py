@@ -4,8 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from pneumojax.core.settings import as_text
 from pneumojax.report import html, tables
 from pneumojax.report.names import NAMES
@@ -23,10 +21,10 @@ def describe(values: Mapping[str, Any]) -> str:
     return ", ".join(f"{key}={as_text(value)}" for key, value in values.items())
 
 
-def _rows(summary: Mapping[str, Any], splits: list[str]) -> list[dict[str, str]]:
-    def figures(of: Mapping[str, Any], mark: str = "") -> dict[str, str]:
+def _rows(summary: Mapping[str, Any], splits: list[str]) -> list[dict[str, tables.Cell]]:
+    def figures(of: Mapping[str, Any], mark: str = "") -> dict[str, tables.Cell]:
         return {
-            f"{split.capitalize()} {name}{mark}": tables.with_interval(of[split], metric)
+            f"{split.capitalize()} {name}{mark}": (of[split], metric)
             for split in splits
             for metric, name in HEADLINE.items()
         }
@@ -48,7 +46,7 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
     over = f"mean of {seeds} seeds" if seeds > 1 else "one seed"
     tables.write(
         folder / "table",
-        pd.DataFrame(_rows(summary, splits)),
+        tables.as_text(_rows(summary, splits)),
         f"{summary['recipe']}, preset {summary['preset']}, on {data}: {over}, with 95% intervals "
         f"by patient. Best on validation: {describe(best['values'])}.",
     )

@@ -99,10 +99,11 @@ def _heat_map(cells: Sequence[Cell], best: Cell, *keys: str) -> Figure:
             axis.set_ticks(range(0, len(levels), step), _labels(levels[::step]))
         if not _numeric(columns):
             axes.tick_params("x", labelrotation=30)
-        for (y, x), value in np.ndenumerate(grid if len(columns) <= 18 >= len(rows) else grid[:0]):
+        for (y, x), value in np.ndenumerate(grid if len(columns) <= 20 >= len(rows) else grid[:0]):
             if not np.isnan(value):
                 colour = "black" if image.norm(value) > 0.6 else "white"
-                axes.text(x, y, f"{value:.3f}", ha="center", va="center", color=colour, size=6.5)
+                text = f"{value:.3f}".removeprefix("0")
+                axes.text(x, y, text, ha="center", va="center", color=colour, size=6.5)
         y, x = place(best)
         box = (x + np.array([-1, 1, 1, -1, -1]) / 2, y + np.array([-1, -1, 1, 1, -1]) / 2)
         axes.plot(*box, color="red", lw=1.5, clip_on=False, scalex=False, scaley=False, zorder=5)
@@ -138,6 +139,9 @@ def _curves(
         if no_graph and no_graph[metric] is not None:
             axes.axhline(no_graph[metric], ls="--", color=GREY, lw=1)
         axes.set(xlabel=x_name, ylabel=title, xscale="log" if logarithmic else "linear")
+        if logarithmic:  # Its own labels are mathematical text, which the style turns off.
+            axes.xaxis.set_major_formatter("{x:g}")
+            axes.xaxis.set_minor_formatter("")
         if not numeric or (len(levels) <= 8 and x_name != "k / N"):
             ticks = levels if numeric else range(len(levels))
             axes.set_xticks(ticks, _labels(levels), rotation=0 if numeric else 30)

@@ -40,16 +40,16 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
             {
                 "First": pair["first"],
                 "Second": pair["second"],
-                "Difference in AUC": tables.with_interval(gap, "auc", "{:+.3f}"),
+                "Difference in AUC": (gap, "auc", "%+.3f"),
                 "DeLong p": _p(pair["delong_p_holm"]),
-                "Difference in accuracy": tables.with_interval(gap, "accuracy", "{:+.3f}"),
+                "Difference in accuracy": (gap, "accuracy", "%+.3f"),
                 "McNemar p": _p(pair["mcnemar_p_holm"]),
             }
         )
     outputs.write_json(folder / "comparison.json", summary)
     outputs.write_csv(folder / "comparison.csv", table := pd.DataFrame(rows))
     method = "First less second, with 95% intervals by patient and Holm-adjusted p-values."
-    tables.write(folder / "table", pd.DataFrame(shown), f"{caption}. {method}")
+    tables.write(folder / "table", tables.as_text(shown), f"{caption}. {method}")
     with figures.style():
         drawn = {"runs": figures.intervals(summary["runs"])}
         if len(summary["classes"]) == 2:

@@ -1,12 +1,13 @@
 """Tables for a paper, in Markdown and LaTeX. Every cell stays text."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+Cell = Any  # Text, or the arguments of `with_interval`.
 LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: "{" + sign + "}" for sign in "[*"},  # A row's end would take them as its own.
@@ -21,10 +22,20 @@ LATEX = {
 }
 
 
-def with_interval(figures: Mapping[str, Any], metric: str, form: str = "{:.3f}") -> str:
+def with_interval(figures: Mapping[str, Any], metric: str, form: str = "%.3f") -> str:
     if figures[metric] is None:
         return "undefined"
-    return f"{form} ({form} to {form})".format(figures[metric], *figures["intervals"][metric])
+    return f"{form} ({form} to {form})" % (figures[metric], *figures["intervals"][metric])
+
+
+def as_text(rows: Iterable[Mapping[str, Cell]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            name: cell if isinstance(cell, str) else with_interval(*cell)
+            for name, cell in row.items()
+        }
+        for row in rows
+    )
 
 
 def _rows(table: pd.DataFrame) -> list[list[str]]:
