@@ -1,7 +1,15 @@
 """Fitted steps from features to class probabilities."""
 
 from pneumojax.classifiers.base import Classifier
-from pneumojax.classifiers.estimators import SVM, Boosting, Estimator, Forest, Softmax, Tree
+from pneumojax.classifiers.estimators import (
+    SVM,
+    Boosting,
+    Estimator,
+    Forest,
+    Logistic,
+    Softmax,
+    Tree,
+)
 from pneumojax.classifiers.gcn import GCNConfig, GraphClassifier
 from pneumojax.classifiers.gnet import MLP, GNet
 from pneumojax.classifiers.simple import KNN, SitePrior
@@ -17,6 +25,7 @@ __all__ = [
     "GCNConfig",
     "GNet",
     "GraphClassifier",
+    "Logistic",
     "SitePrior",
     "Softmax",
     "Tree",

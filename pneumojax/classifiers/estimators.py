@@ -71,13 +71,16 @@ BALANCE = "Weight the rows so that every class counts equally"
 
 
 @dataclasses.dataclass(frozen=True)
-class Softmax(Estimator):
-    """The network's own output. Features that come without one get a logistic regression."""
-
+class Logistic(Estimator):
     def estimator(self, seed: int) -> Any:
         from sklearn.linear_model import LogisticRegression
 
         return LogisticRegression(C=0.1, class_weight="balanced", max_iter=300)
+
+
+@dataclasses.dataclass(frozen=True)
+class Softmax(Logistic):
+    """The network's own output. Features that come without one get a logistic regression."""
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
         return super().fit(train, labels, key) if train.scores is None else {}

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from pneumojax.classifiers import KNN, Classifier, GraphClassifier, SitePrior
+from pneumojax.classifiers import KNN, Classifier, GraphClassifier, Logistic, SitePrior
 from pneumojax.core.errors import InputError
 from pneumojax.data import Features
 from pneumojax.graphs import GraphConfig
@@ -87,6 +87,8 @@ def chains(experiment: Experiment, sites: bool = True) -> dict[str, Chain]:
     }
 
     def classifier(graph: GraphConfig, random: bool = False) -> Classifier:
+        if experiment.classifier == "softmax" and (steps or experiment.texture != "none"):
+            return Logistic()  # The network's own output would ignore them.
         if experiment.classifier not in GCNS:
             return getattr(experiment, experiment.classifier)
         by_site = experiment.classifier == "site_gcn"

@@ -46,9 +46,6 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
     )
     rule(graph.k_fraction is not None, "graph.k_fraction stands in its place", "graph.k")
     rule(experiment.supervision.weight is None, "supervision.weight is none", "supervision.epochs")
-    if images and experiment.texture != "alone" and classifier == "softmax":
-        after = ("texture", "transforms", *TRANSFORMS)
-        rule(True, "softmax takes the network's own output", *after)
     unread = (e.key for e in settings.walk(experiment) if e.key.partition(".")[0] in NETWORK)
     rule(
         images and experiment.texture == "alone",

@@ -1,5 +1,6 @@
 """The rows that a graph joined each input to."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,8 @@ def pictures(
     if source is not None:
         pools.append(sources.read(source, size, model.experiment.data))
     elif files := [name for name in shown["file"].unique() if Path(name).is_file()]:
-        pools.append(sources.read_unlabelled(files, size))
+        with contextlib.suppress(InputError):  # The page says which pictures it lacks.
+            pools.append(sources.read_unlabelled(files, size))
     found = {}
     for pool in pools:
         names = np.array(image_names(pool))

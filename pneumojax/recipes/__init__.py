@@ -49,6 +49,10 @@ def resolve(
     }
     chosen = RECIPES[recipe].presets[preset]
     base = settings.override(defaults(), chosen.settings)
+    if settings.override(base, changes).classifier == "softmax":
+        base = settings.override(
+            base, {"transforms": ()}
+        )  # They belong to the recipe's classifier.
     network = settings.override(base, changes).network
     if backbone_class(network.backbone).pretrained is None and "network.weights" not in changes:
         changes = {**changes, "network.weights": "random"}

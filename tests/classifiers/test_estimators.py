@@ -1,9 +1,7 @@
-import dataclasses
-
 import jax
 import numpy as np
 import pytest
-from sklearn import datasets, linear_model, multiclass, neighbors, pipeline, preprocessing, svm
+from sklearn import datasets, multiclass, neighbors, pipeline, preprocessing, svm
 
 from pneumojax import classifiers as steps
 
@@ -24,14 +22,10 @@ def scaled(estimator, train, labels):
     return model.fit(train.vectors.astype(float), labels)
 
 
-@dataclasses.dataclass(frozen=True)
-class Logistic(steps.Estimator):
-    def estimator(self, seed):
-        return linear_model.LogisticRegression()
-
-
 @pytest.mark.parametrize(
-    "step", [steps.Tree(), steps.Forest(20, 4), steps.Boosting(15, 0.2, 3), Logistic()], ids=repr
+    "step",
+    [steps.Tree(), steps.Forest(20, 4), steps.Boosting(15, 0.2, 3), steps.Logistic()],
+    ids=repr,
 )
 def test_the_stored_arrays_predict_as_scikit_learn_does(step, rows):
     train, labels, held_out, _ = rows

@@ -35,3 +35,12 @@ def test_a_run_starts_from_another_unless_that_saw_its_test_images(trained, draw
     np.testing.assert_equal(ours, theirs)
     with pytest.raises(InputError, match="would leak"):
         pneumojax.run("cgnet", drawn, tmp_path / "b", **tiny, split="holdout", settings=settings)
+
+
+def test_softmax_is_the_network_alone_unless_more_is_named(trained, image_folder, tiny, tmp_path):
+    cells = [{}, {"transforms": "graph"}, {"texture": "joined"}]
+    found = pneumojax.ablate(
+        "cgnet", image_folder, tmp_path, cells=cells, settings={"classifier": "softmax"}, **tiny
+    )
+    assert list(found.results["transforms"]) == ["none", "graph", "none"]
+    assert found.results["test_brier"].nunique() == 3
