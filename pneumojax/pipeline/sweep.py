@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
+import threadpoolctl
 from jax import Array
 
 from pneumojax.classifiers import Classifier, GNet
@@ -37,7 +38,8 @@ def sweep(
     ready = _transformed(steps, 0, parts, labels, key, batch_order or {})
     groups = _grouped((chains[number].classifier, number, done) for number, done in ready)
     # Training a head keeps one core busy, so two groups run while the next is being transformed.
-    with ThreadPoolExecutor(2) as threads:
+    # BLAS's own threads would only spin against XLA's.
+    with threadpoolctl.threadpool_limits(1, "blas"), ThreadPoolExecutor(2) as threads:
         running = collections.deque[Future[list[Outcome]]]()
         for classifier, group in groups:
             running.append(threads.submit(_classify, classifier, group, labels, key))
