@@ -32,7 +32,7 @@ def table(model: Model, run: Path, dataset: Dataset, fold: int | None) -> pd.Dat
         raise InputError(f"The run folder {run} is damaged: its rows.csv is not whole.") from error
     given = pd.DataFrame(
         {"id": dataset.ids, "label": "", "site": dataset.sites, "image": image_names(dataset)}
-    ).assign(file=dataset.files)
+    ).assign(file=pd.Series(dataset.files.tolist(), dtype=object))  # A path need not be UTF-8.
     parts = []
     for number, (own, bank) in enumerate(zip(model.chosen(fold), stored, strict=True), fold or 0):
         found, shares, in_bank = _find(model, own, dataset)

@@ -1,4 +1,5 @@
 import io
+import re
 
 import numpy as np
 import pydicom
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 from pydicom import encaps, uid
 
+import pneumojax
 from pneumojax import InputError
 from pneumojax.data import decoding, grey, sources
 from pneumojax.data.config import DataConfig
@@ -137,3 +139,14 @@ def test_the_real_monochrome1_file_has_white_bones(real_data):
     pixels = np.asarray(decoding.decode(real_data / "originals/RG1_J2KI.dcm").image)
     spine, lung = pixels[1200:1600, 880:960], pixels[600:1000, 400:600]
     assert spine.mean() > lung.mean() + 50
+
+
+def test_no_name_or_birth_date_reaches_an_output(tmp_path, write_dicom, capfd):
+    for row in range(4):
+        path = tmp_path / "data" / "ab"[row % 2] / f"IM{row}"
+        write_dicom(path, np.roll(PICTURE, row // 2), 8, PatientID="Roe^Wilhelmina 19570304")
+    path.write_bytes(path.read_bytes()[:-50])
+    pneumojax.audit(tmp_path / "data", tmp_path / "audit")
+    written = "".join(file.read_text() for file in (tmp_path / "audit").iterdir())
+    assert "dicom-" in written
+    assert not re.search("wilhelmina|19570304", written + str(capfd.readouterr()), re.IGNORECASE)
