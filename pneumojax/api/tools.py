@@ -1,6 +1,6 @@
 """Benchmarks, the catalogue, and adding to it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pneumojax import recipes
@@ -16,25 +16,37 @@ def bench(
     out: Location | None = None,
     *,
     scale: float = 1.0,
+    cases: Sequence[str] = (),
+    sizes: Mapping[str, int | Sequence[int]] | None = None,
     peers: Sequence[str] | None = None,
-    rounds: int = 3,
+    rounds: int | None = None,
 ) -> list[dict[str, Any]]:
-    """Time a suite beside the installed peers, and write `bench.json` to the folder `out` if given.
+    """Time a suite beside the installed peers.
 
     Args:
-        scale: Multiplies the number of rows in every case.
+        suite: `kernels`, `graph`, `ablation`, `convolutions` or `backbones`.
+        out: A folder for `bench.json` and `report.html`.
+        scale: Multiplies the number of rows or images in every case.
+        cases: Time only the cases with one of these in their names.
+        sizes: Your own, such as `{"rows": [1000, 10000], "k": 20}`.
         peers: Time only these.
-        rounds: How many processes time each side. The median counts.
+        rounds: How many processes time each side. The median counts. By default 3 for kernels and
+            convolutions, and 1 for the others.
     """
     from pneumojax import benchmarks
+    from pneumojax.report import benchmark as page
 
-    target = None if out is None else outputs.OutputFolder(as_path(out), ("bench.json",))
-    if target:
+    target = None
+    if out is not None:
+        target = outputs.OutputFolder(as_path(out), page.FILES, optional=page.FILES[1:])
         target.check(overwrite=True)
-    rows = benchmarks.run_suite(suite, scale, peers, rounds)
+    lists = {name: [v] if isinstance(v, int) else v for name, v in (sizes or {}).items()}
+    rows = benchmarks.run_suite(
+        suite, scale=scale, cases=cases, sizes=lists, peers=peers, rounds=rounds
+    )
     if target:
         with target.write(overwrite=True) as folder:
-            outputs.write_json(folder / "bench.json", rows)
+            page.write(folder, rows)
     return rows
 
 

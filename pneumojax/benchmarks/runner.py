@@ -3,80 +3,96 @@
 import importlib.util
 import json
 import os
+import pickle
 import statistics
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pneumojax.benchmarks.cases import kernel_cases
-from pneumojax.benchmarks.sides import OURS, SIDES
+from pneumojax.benchmarks.cases import choose
+from pneumojax.benchmarks.cases.base import OURS, Case
+from pneumojax.benchmarks.sides import SIDES
 from pneumojax.core import progress
 from pneumojax.core.errors import InputError, unknown
 
-SUITES = ("kernels",)
-TOLERANCE = 1e-4
+Runs = dict[str, list[dict[str, Any]]]
 
 
 def run_suite(
-    suite: str, scale: float, peers: Sequence[str] | None, rounds: int
+    suite: str,
+    *,
+    scale: float = 1,
+    cases: Sequence[str] = (),
+    sizes: Mapping[str, Sequence[int]] | None = None,
+    peers: Sequence[str] | None = None,
+    rounds: int | None = None,
 ) -> list[dict[str, Any]]:
     """A row for each case. A time is the median over `rounds` processes, taken in turn."""
-    if suite not in SUITES:
-        raise unknown("suite", suite, SUITES)
-    if not 0 < scale <= 4 or rounds < 1:
-        raise InputError("--scale must be above 0 and at most 4, and --rounds at least 1.")
-    installed = [
-        n for n, side in SIDES.items() if n != OURS and importlib.util.find_spec(side.library)
-    ]
+    chosen = choose(suite, scale, cases, sizes or {})
+    if rounds is None:
+        rounds = 3 if suite in ("kernels", "convolutions") else 1
+    if rounds < 1:
+        raise InputError("--rounds must be at least 1.")
+    offered = dict.fromkeys(name for case in chosen for name in case.sides if name != OURS)
+    installed = [name for name in offered if importlib.util.find_spec(SIDES[name].library)]
     for peer in set(peers or ()) - set(installed):
         raise unknown("or uninstalled peer", peer, installed)
-    chosen = [OURS, *(installed if peers is None else dict.fromkeys(peers))]
-    cases = kernel_cases(scale)
-    sides = [[name for name in chosen if case.kernel in SIDES[name].kernels] for case in cases]
-    rates, rows = _worker("rates"), []
+    wanted = {OURS, *(installed if peers is None else peers)}
+    sides = [[name for name in case.sides if name in wanted] for case in chosen]
+    rates, rows = _worker(OURS, None), []
     with progress.bar("Timing", rounds * sum(map(len, sides))) as advance:
-        for number, case in enumerate(cases):
-            runs: dict[str, list[dict[str, Any]]] = {name: [] for name in sides[number]}
-            for name in sides[number] * rounds:
-                runs[name].append(_worker(name, scale, number))
-                if not (error := runs[name][-1]["error"]) <= TOLERANCE:
-                    raise RuntimeError(
-                        f"{name} is off by {error:.1e} against float64 on {case.name}."
-                    )
+        for case, names in zip(chosen, sides, strict=True):
+            runs: Runs = {name: [] for name in names}
+            for name in names * rounds:
+                runs[name].append(_checked(name, case))
                 advance(1)
             operations, moved = case.work()
             limit = max(operations / rates["operations"], moved / rates["bytes"])
-            rows.append(
-                {"suite": suite, "case": case.name, **_compare(runs), "limit_seconds": limit}
-            )
+            row = {"suite": suite, "case": case.name, **_compare(runs), "limit_seconds": limit}
+            rows.append(row | {"includes_compile": case.timing == "job"})
     return rows
 
 
-def _compare(runs: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+def _checked(name: str, case: Case) -> dict[str, Any]:
+    run = _worker(name, case)
+    # On a GPU, both libraries convolve in TF32.
+    coarse = case.timing == "step" and run["device"] != "cpu"
+    if not run["error"] <= (1e-2 if coarse else case.tolerance):
+        raise RuntimeError(f"The result of {name} is off by {run['error']:.1e} on {case.name}.")
+    return run
+
+
+def _compare(runs: Runs) -> dict[str, Any]:
     times = {name: statistics.median(run["seconds"] for run in each) for name, each in runs.items()}
-    seconds = times.pop(OURS)
+    seconds, first = times.pop(OURS), {name: each[0] for name, each in runs.items()}
     peer = min(times, key=times.__getitem__, default=None)
     return {
         "seconds": seconds,
-        "compile_seconds": max(0.0, runs[OURS][0]["first"] - seconds),
+        "compile_seconds": first[OURS]["compile_seconds"],
         "peer": peer,
         "peer_seconds": times[peer] if peer else None,
         "speedup": times[peer] / seconds if peer else None,
         "peers": times,
-        "error": runs[OURS][0]["error"],
-        "devices": {name: each[0]["device"] for name, each in runs.items()},
+        "estimated": {name: run["note"] for name, run in first.items() if run["note"]},
+        "error": first[OURS]["error"],
+        "peak_bytes": {name: run["peak_bytes"] for name, run in first.items()},
+        "devices": {name: run["device"] for name, run in first.items()},
     }
 
 
-def _worker(*arguments: object) -> dict[str, Any]:
+def _worker(name: str, case: Case | None) -> dict[str, Any]:
+    """A side's timing of a case or, without a case, the machine's rates."""
     # The OpenBLAS settings hold the peers to older, slower code, and a compilation cache would
     # hide our compile time.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
     environment = {key: value for key, value in os.environ.items() if key not in unset}
     environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
-    command = [sys.executable, "-m", "pneumojax.benchmarks.worker", *map(str, arguments)]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    command = [sys.executable, "-m", "pneumojax.benchmarks.worker"]
+    done = subprocess.run(
+        command, input=pickle.dumps((name, case)), env=environment, capture_output=True
+    )
     if done.returncode:
-        raise RuntimeError(f"The benchmark of {arguments[0]} failed:\n{done.stderr[-2000:]}")
+        message = done.stderr.decode(errors="replace")[-2000:] or "It may have run out of memory."
+        raise RuntimeError(f"The benchmark of {name} failed:\n{message}")
     return json.loads(done.stdout.splitlines()[-1])

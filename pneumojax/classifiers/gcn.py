@@ -116,7 +116,7 @@ class GraphClassifier:
         )
 
     def predict(self, state: Arrays, held_out: Features) -> np.ndarray:
-        widths = (*state["first.kernel"].shape[1:], len(state["second.bias"]))
+        widths = (len(state["mean"]), len(state["first.bias"]), len(state["second.bias"]))
         model = weights.from_arrays(lambda: GCN(widths, self.graph.order, 0, nnx.Rngs(0)), state)
         nodes, x = self._held_out(state, held_out), _inputs(state, held_out.vectors)
         logits = self._from_bank(state, model, nodes, x)
@@ -206,7 +206,7 @@ def _loss(
     labels: Array,
     key: Array,
 ) -> tuple[Array, Array]:
-    logits = model(graph, first, key)[0][rows]
+    logits = model.training_logits(graph.__call__, first, key)[rows]
     squares = sum(jnp.sum(layer.kernel[...] ** 2) for layer in (model.first, model.second))
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
     return logits, losses + l2 / 2 * squares

@@ -1,7 +1,7 @@
 """The scaled Laplacian `2 L / λmax - I` of an undirected graph, where `L = I - D^-½ A D^-½`."""
 
 import itertools
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,7 @@ from scipy.sparse import linalg
 from pneumojax.kernels.geometry import matmul
 
 # Edges with weights, or the dense blocks on the diagonal of the adjacency matrix.
-Adjacency = jraph.GraphsTuple | tuple[Array, ...]
+Adjacency: TypeAlias = jraph.GraphsTuple | tuple[Array, ...]
 
 
 def weighted_graph(
@@ -78,8 +78,8 @@ def inverse_root(degrees: Array) -> Array:
 
 def laplacian(adjacency: Adjacency) -> Laplacian:
     """With λmax found by Lanczos iteration, in the form that `adjacency` has."""
-    sparse = isinstance(adjacency, jraph.GraphsTuple)
-    n = int(adjacency.n_node[0]) if sparse else sum(map(len, adjacency))  # type: ignore[union-attr]
+    sizes = adjacency.n_node if isinstance(adjacency, jraph.GraphsTuple) else map(len, adjacency)
+    n = int(sum(sizes))
     product = jax.jit(_product)
     scale = np.asarray(jax.jit(inverse_root)(product(adjacency, np.ones((n, 1), np.float32))))
 

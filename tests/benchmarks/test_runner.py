@@ -2,30 +2,66 @@ import json
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
+from typer.testing import CliRunner
 
 import pneumojax
-from pneumojax.benchmarks import cases
-from pneumojax.benchmarks.sides import with_numpy
+from pneumojax import InputError, cli
 
 
-@pytest.mark.parametrize("case", cases.kernel_cases(0.02), ids=lambda case: case.name)
-def test_the_float64_check_tells_right_from_wrong(case):
-    kernel, (*fixed, x) = getattr(with_numpy, case.kernel), case.inputs()
-    assert case.error(kernel(case, *fixed, x)) < 1e-5
-    off = [1.001 * part for part in x] if isinstance(x, list) else np.float32(1.001) * x
-    assert case.error(kernel(case, *fixed, off)) > 5e-4
+def test_bench_compares_with_the_fastest_peer_at_the_users_sizes(command, tmp_path):
+    choice = ("--case", "Chebyshev", "--size", "rows=90", "--peer", "numpy", "--rounds", 1)
+    done = command("bench", "kernels", *choice, "--out", tmp_path)
+    assert done.returncode == 0, done.stderr
+    (row,) = json.loads((tmp_path / "bench.json").read_text())
+    assert (row["suite"], row["peer"]) == ("kernels", "numpy")
+    assert row["speedup"] == row["peer_seconds"] / row["seconds"]
+    assert row["case"] in done.stdout
+    assert row["case"] in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"suite": "grahp"}, "Did you mean 'graph'"),
+        ({"scale": 0}, "--scale"),
+        ({"rounds": 0}, "--rounds"),
+        ({"peers": ["pyg"]}, "peer 'pyg'"),
+        ({"cases": ["resnet"]}, "The cases are"),
+        ({"sizes": {"row": 5}}, "Did you mean 'rows'"),
+        ({"sizes": {"rows": 0}}, "1 or more"),
+        ({"sizes": {"rows": 10}}, "below the 10 rows"),
+        ({"suite": "graph", "sizes": {"rows": 100_000}}, "the limit is"),
+        ({"suite": "backbones", "sizes": {"image_size": 9}}, "alexnet needs"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_timed(options, message):
+    with pytest.raises(InputError, match=message):
+        pneumojax.bench(**options)
+
+
+def test_sizes_are_whole_numbers():
+    error = CliRunner().invoke(cli.app, ["bench", "--size", "rows=many"]).exception
+    assert isinstance(error, InputError)
 
 
 @pytest.mark.slow
-def test_bench_json_compares_with_the_fastest_installed_peer(tmp_path):
-    rows = pneumojax.bench("kernels", tmp_path, scale=0.03, rounds=1)
+@pytest.mark.parametrize(
+    ("suite", "options"),
+    [
+        ("kernels", {}),
+        ("graph", {"sizes": {"epochs": 3}}),
+        ("ablation", {"sizes": {"seeds": 1, "epochs": 20}}),
+        ("convolutions", {"cases": ["dilation 3", "1x1"]}),
+        ("backbones", {"cases": ["squeezenet", "resnet18"], "sizes": {"image_size": 32}}),
+    ],
+)
+def test_every_installed_side_passes_its_check(suite, options, tmp_path, visit):
+    rows = pneumojax.bench(suite, tmp_path, scale=0.03, rounds=1, **options)
     assert json.loads((tmp_path / "bench.json").read_text()) == rows
-    assert len(rows) == 4
     for row in rows:
-        assert row["peer_seconds"] == row["peers"][row["peer"]] == min(row["peers"].values())
-        assert row["speedup"] == row["peer_seconds"] / row["seconds"]
+        assert row["peer_seconds"] == min(row["peers"].values(), default=None)
+    assert visit(tmp_path / "report.html").locator("#speedups tbody tr").count() == len(rows)
 
 
 @pytest.mark.slow

@@ -64,9 +64,7 @@ def test_the_hottest_point_finds_the_lesion_only_after_training(seed, monkeypatc
         np.stack([radii_away(build(5 * seed + n)) for n in range(5)]),
     )
     chance = np.mean(np.pi * (REACH * radius / phantom.SIZE) ** 2)
-    print(
-        f"Within {REACH} radii: {np.mean(found <= REACH):.0%}; within one: {np.mean(found <= 1):.0%}."
-    )
+    print({f"within {reach} radii": f"{np.mean(found <= reach):.0%}" for reach in (1, REACH)})
     print(f"Random weights: {np.mean(untrained <= REACH):.1%}; chance: {chance:.1%}.")
     assert np.mean(found <= REACH) >= 0.8
     assert np.mean(untrained <= REACH) < 2 * chance

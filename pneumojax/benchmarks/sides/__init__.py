@@ -1,23 +1,39 @@
-"""Each library's best form of the kernels.
+"""Each library's best form of the workloads. A case names its sides' functions."""
 
-A side is a module with a function `(case, *inputs)` for each kernel that it has. One that computes
-on a device adds `place` and `fetch` to move arrays, `wait` for a result, and `device` to name it.
-"""
+from typing import Any, NamedTuple
 
-from typing import NamedTuple
+from pneumojax.benchmarks.cases.base import OURS
 
 
 class Side(NamedTuple):
-    module: str
+    """
+    Attributes:
+        library: What must be installed.
+        runtime: What moves arrays to the device and waits for it, in `runtimes`.
+    """
+
     library: str
-    kernels: tuple[str, ...] = ("knn", "reconstruction", "chebyshev")
+    runtime: str
 
 
-OURS = "pneumojax"
+class Estimate(NamedTuple):
+    """What a side returns if it timed a part of a job: the whole job's seconds, and how."""
+
+    result: Any
+    seconds: float
+    note: str
+
+
 SIDES = {
-    OURS: Side("with_jax", "jax"),
-    "numpy": Side("with_numpy", "numpy"),
-    "scikit-learn": Side("with_sklearn", "sklearn", ("knn", "reconstruction")),
-    "pytorch": Side("with_torch", "torch"),
-    "faiss": Side("with_faiss", "faiss", ("knn", "reconstruction")),
+    OURS: Side("jax", "Jax"),
+    "numpy": Side("numpy", "Host"),
+    "scikit-learn": Side("sklearn", "Host"),
+    "faiss": Side("faiss", "Host"),
+    "pytorch": Side("torch", "Torch"),
+    "pyg": Side("torch_geometric", "Torch"),
+    **{
+        library + precision: Side(library, "Torch")
+        for library in ("timm", "torchvision")
+        for precision in ("", " bfloat16")
+    },
 }

@@ -1,36 +1,16 @@
-"""PyTorch, on a GPU if it has one, in full float32."""
+"""PyTorch's kernels, in full float32."""
 
-import numpy as np
 import torch
 
-from pneumojax.benchmarks import cases
+from pneumojax.benchmarks.cases.kernels import Knn, Reconstruction
 from pneumojax.benchmarks.sides.with_numpy import chebyshev
 
-__all__ = ["chebyshev", "device", "fetch", "knn", "place", "reconstruction", "wait"]
-
-GPU = torch.cuda.is_available()
+__all__ = ["chebyshev", "knn", "reconstruct_batches", "reconstruction"]
 
 
-def device() -> str:
-    return torch.cuda.get_device_name() if GPU else "cpu"
-
-
-def place(array: np.ndarray) -> torch.Tensor:
-    return torch.tensor(array, device="cuda" if GPU else "cpu")
-
-
-def fetch(tensor: torch.Tensor) -> np.ndarray:
-    return tensor.cpu().numpy()
-
-
-def wait(result: object) -> None:
-    if GPU:
-        torch.cuda.synchronize()
-
-
-def knn(case: cases.Knn, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def knn(case: Knn, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     norms, found = x.square().sum(1), []
-    step = 16384 if GPU else 512
+    step = 16384 if x.is_cuda else 512
     for start in range(0, len(x), step):
         block = torch.addmm(norms, x[start : start + step], x.T, alpha=-2)
         block.diagonal(start).fill_(torch.inf)
@@ -39,8 +19,11 @@ def knn(case: cases.Knn, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     return indices, (values + norms[:, None]).sqrt()
 
 
-def reconstruction(case: cases.Reconstruction, x: torch.Tensor) -> torch.Tensor:
-    batches = x.view(case.batches, case.batch_size, -1)
+def reconstruction(case: Reconstruction, x: torch.Tensor) -> torch.Tensor:
+    return reconstruct_batches(x.view(case.batches, case.batch_size, -1), case.k)
+
+
+def reconstruct_batches(batches: torch.Tensor, k: int) -> torch.Tensor:
     keys = torch.baddbmm(batches.square().sum(2)[:, None], batches, batches.mT, alpha=-2)
-    farthest = keys.topk(case.batch_size - case.k - 1, sorted=False).indices
-    return torch.full_like(keys, 1 / case.k).scatter_(2, farthest, 0) @ batches
+    farthest = keys.topk(batches.shape[1] - k - 1, sorted=False).indices
+    return torch.full_like(keys, 1 / max(k, 1)).scatter_(2, farthest, 0) @ batches

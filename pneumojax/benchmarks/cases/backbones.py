@@ -1,0 +1,104 @@
+"""Inference and a training step of each backbone, with random weights and a linear head."""
+
+import dataclasses
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pneumojax.benchmarks.cases.base import OURS, Case
+
+if TYPE_CHECKING:
+    from pneumojax.backbones import NetworkConfig
+
+TIMM = {
+    "densenet121": "densenet121.ra_in1k",
+    "densenet201": "densenet201.tv_in1k",
+    "inception_v3": "inception_v3.tv_in1k",
+    "inception_v4": "inception_v4.tf_in1k",
+    "mobilenet_v2": "mobilenetv2_100.ra_in1k",
+    "resnet18": "resnet18.tv_in1k",
+    "resnet50": "resnet50.a1_in1k",
+    "resnet101": "resnet101.tv_in1k",
+    "vgg16": "vgg16.tv_in1k",
+    "vgg19": "vgg19.tv_in1k",
+    "xception": "legacy_xception.tf_in1k",
+}
+TORCHVISION = {
+    "alexnet": "alexnet",
+    "googlenet": "googlenet",
+    "mobilenet_v2": "mobilenet_v2",
+    "shufflenet_v2": "shufflenet_v2_x1_0",
+    "squeezenet": "squeezenet1_1",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Pass(Case):
+    """A side returns logits or, after a step of Adam, the loss.
+
+    Each draws its own weights, so the result need only be finite. The tests compare the networks.
+    JAX is imported where it is needed, to keep it out of a peer's process.
+    """
+
+    backbone: str
+    train: bool
+    batch_size: int
+    image_size: int = 128
+    timing = "step"
+
+    @property
+    def name(self) -> str:
+        what = "training step" if self.train else "inference"
+        return f"{self.backbone} {what}, {self.batch_size} x {self.image_size} px"
+
+    @property
+    def sides(self) -> dict[str, str]:
+        peers = {"timm": "torch_networks.network", "timm bfloat16": "torch_networks.mixed"}
+        if self.backbone not in TIMM:
+            peers = {name.replace("timm", "torchvision"): place for name, place in peers.items()}
+        return {OURS: "jax_networks.network"} | (
+            peers if self.backbone in TIMM | TORCHVISION else {}
+        )
+
+    @property
+    def config(self) -> "NetworkConfig":
+        from pneumojax.backbones import NetworkConfig
+
+        return NetworkConfig(self.backbone, image_size=self.image_size, hidden=(), dropout=0)
+
+    def check(self) -> None:
+        self.config.check()
+
+    def inputs(self) -> tuple[Any, ...]:
+        shape = (self.batch_size, self.image_size, self.image_size)
+        images = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
+        return images, np.arange(self.batch_size) % 2
+
+    def work(self) -> tuple[int, int]:
+        """Direct convolutions, three times over in training."""
+        import jax
+        from flax import nnx
+
+        from pneumojax.backbones import Network
+        from pneumojax.backbones.forms import plain_forms
+
+        with plain_forms():
+            network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
+            traced: Any = jax.make_jaxpr(lambda net, x: net(x))(network, self.inputs()[0])
+        operations = sum(
+            2 * step.outvars[0].aval.size * math.prod(step.invars[1].aval.shape[:3])
+            for step in traced.eqns
+            if step.primitive.name == "conv_general_dilated"
+        )
+        return operations * (3 if self.train else 1), 0
+
+    def error(self, result: Any) -> float:
+        return 0 if np.isfinite(result).all() else math.inf
+
+
+def cases(scale: float) -> list[Case]:
+    from pneumojax.backbones.registry import BUILT_IN
+
+    size = max(2, round(32 * scale))
+    return [Pass(name, train, size) for name in sorted(BUILT_IN) for train in (False, True)]

@@ -1,0 +1,59 @@
+"""How each side's library places arrays and waits for them. Only the one in use is imported."""
+
+from typing import Any
+
+import numpy as np
+
+
+class Host:
+    device = "cpu"
+    compile_seconds = 0.0
+
+    def place(self, array: np.ndarray) -> Any:
+        return array
+
+    def fetch(self, array: Any) -> np.ndarray:
+        return np.asarray(array)
+
+    def wait(self, result: Any) -> None:
+        """The result is ready already."""
+
+
+class Jax(Host):
+    def __init__(self) -> None:
+        import jax
+
+        self.jax, self.device = jax, jax.devices()[0].device_kind
+        jax.monitoring.register_event_duration_secs_listener(self._count)
+
+    def _count(self, event: str, duration_secs: float, **kwargs: str | int) -> None:
+        if event.endswith(("/backend_compile_duration", "/jaxpr_to_mlir_module_duration")):
+            self.compile_seconds += duration_secs
+
+    def place(self, array: np.ndarray) -> Any:
+        return self.jax.device_put(array)
+
+    def wait(self, result: Any) -> None:
+        self.jax.block_until_ready(result)
+
+
+class Torch(Host):
+    def __init__(self) -> None:
+        import torch
+
+        self.torch, self.gpu = torch, torch.cuda.is_available()
+        self.device = torch.cuda.get_device_name() if self.gpu else "cpu"
+        torch.backends.cudnn.benchmark = True
+        torch.manual_seed(0)
+        # The first optimiser imports much of PyTorch, which is no part of a job.
+        torch.optim.Adam([torch.zeros(1)])
+
+    def place(self, array: np.ndarray) -> Any:
+        return self.torch.tensor(array, device="cuda" if self.gpu else "cpu")
+
+    def fetch(self, array: Any) -> np.ndarray:
+        return self.torch.as_tensor(array).detach().cpu().numpy()
+
+    def wait(self, result: Any) -> None:
+        if self.gpu:
+            self.torch.cuda.synchronize()
