@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
 
 from pneumojax import metrics
 from pneumojax.core import progress
@@ -84,6 +83,8 @@ def _one_hot(values: np.ndarray) -> np.ndarray:
 
 
 def _out_of_fold(x: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    from sklearn.ensemble import ExtraTreesClassifier  # Slow to import.
+
     probabilities = np.zeros((len(x), labels.max() + 1))
     for number in np.unique(fold):
         held = fold == number

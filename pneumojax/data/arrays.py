@@ -85,7 +85,8 @@ def _text(value: object) -> str:
 def _join_medmnist(arrays: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
     splits = [split for split in MEDMNIST_SPLITS if f"{split}_images" in arrays]
     for split in splits:
-        images, labels = arrays[f"{split}_images"], arrays.get(f"{split}_labels", np.empty(0))
+        images = arrays[f"{split}_images"]
+        labels = arrays.setdefault(f"{split}_labels", np.empty(0, int))
         if (
             images.shape[:1] != (labels.size,)
             or images.shape[1:] != arrays["train_images"].shape[1:]
