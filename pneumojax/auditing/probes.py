@@ -89,7 +89,8 @@ def _out_of_fold(x: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> np.ndar
     for number in np.unique(fold):
         held = fold == number
         forest = ExtraTreesClassifier(
-            50, min_samples_leaf=5, class_weight="balanced", random_state=0
+            50, min_samples_leaf=5, class_weight="balanced", random_state=0, n_jobs=-1
         ).fit(x[~held], labels[~held])
+        forest.n_jobs = 1  # Threads would sum the trees in any order, and so change ties.
         probabilities[np.ix_(held, forest.classes_)] = forest.predict_proba(x[held])
     return probabilities
