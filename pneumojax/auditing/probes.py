@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
 
 from pneumojax import metrics
 from pneumojax.core import progress
@@ -84,11 +83,14 @@ def _one_hot(values: np.ndarray) -> np.ndarray:
 
 
 def _out_of_fold(x: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    from sklearn.ensemble import ExtraTreesClassifier  # Slow to import.
+
     probabilities = np.zeros((len(x), labels.max() + 1))
     for number in np.unique(fold):
         held = fold == number
         forest = ExtraTreesClassifier(
-            50, min_samples_leaf=5, class_weight="balanced", random_state=0
+            50, min_samples_leaf=5, class_weight="balanced", random_state=0, n_jobs=-1
         ).fit(x[~held], labels[~held])
+        forest.n_jobs = 1  # Threads would sum the trees in any order, and so change ties.
         probabilities[np.ix_(held, forest.classes_)] = forest.predict_proba(x[held])
     return probabilities
