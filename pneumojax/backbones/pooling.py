@@ -1,10 +1,14 @@
 """Maximum and average pooling, with PyTorch's conventions at the border."""
 
 import dataclasses
+import functools
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from pneumojax.backbones.forms import use_cpu_forms
 from pneumojax.backbones.windows import Window
 
 
@@ -20,7 +24,7 @@ class MaxPool:
     def __call__(self, x: Array) -> Array:
         edge = (self.padding, self.padding + self.overhang * (self.stride - 1))
         window = Window((self.size, self.size), self.stride, (edge, edge))
-        return lax.reduce_window(x, -np.inf, lax.max, *_xla_window(window))
+        return _routed_maximum(x, window, x.shape) if use_cpu_forms() else _maximum(x, window)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +53,46 @@ def _xla_window(window: Window) -> tuple[tuple[int, ...], tuple[int, ...], list[
     strides = (1, window.stride, window.stride, 1)
     return (1, *window.size, 1), strides, [(0, 0), *window.padding, (0, 0)]
 
+
+def _maximum(x: Array, window: Window) -> Array:
+    return lax.reduce_window(x, -np.inf, lax.max, *_xla_window(window))
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
+def _routed_maximum(x: Array, window: Window, shape: tuple[int, ...]) -> Array:
+    """XLA's gradient of a maximum is a scatter, which takes a CPU seven times as long."""
+    return _maximum(x, window)
+
+
+def _find_winners(x: Array, window: Window, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    """The maxima, and the first cell of each window that holds its maximum."""
+    taps = window.taps(x, -np.inf)
+    maxima = functools.reduce(jnp.maximum, taps)
+    winners = jnp.full(maxima.shape, len(taps) - 1, jnp.int16)
+    for cell in reversed(range(len(taps) - 1)):
+        winners = jnp.where(taps[cell] == maxima, np.int16(cell), winners)
+    return maxima, winners
+
+
+def _route(window: Window, shape: tuple[int, ...], winners: Array, dy: Array) -> tuple[Array]:
+    """Each `stride × stride` tile of the input gathers from the windows that cover it."""
+    (size, _), stride, (before, _) = window.size, window.stride, window.padding[0]
+    reach = -(-size // stride)
+    covering = Window.of(reach, padding=reach - 1)
+    parts = []
+    pairs = zip(covering.taps(winners)[::-1], covering.taps(dy)[::-1], strict=True)
+    for (i, j), (winner, change) in zip(np.ndindex(reach, reach), pairs, strict=True):
+        rows, columns = np.indices((stride, stride)) + stride * np.reshape((i, j), (2, 1, 1))
+        cells = np.where(np.maximum(rows, columns) < size, rows * size + columns, -1)
+        won = winner[:, :, None, :, None] == cells.astype(np.int16)[None, None, :, None, :, None]
+        parts.append(jnp.where(won, change[:, :, None, :, None], 0))
+    tiles = functools.reduce(jnp.add, parts)
+    dx = tiles.reshape(len(dy), tiles.shape[1] * stride, -1, shape[3])
+    edges = [(-before, shape[axis] + before - dx.shape[axis], 0) for axis in (1, 2)]
+    return (lax.pad(dx, np.array(0, dx.dtype), [(0, 0, 0), *edges, (0, 0, 0)]),)
+
+
+_routed_maximum.defvjp(_find_winners, _route)
 
 HALVE = MaxPool(2, 2)
 OVERLAPPING_HALVE = MaxPool(3, 2, 1)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import jax
 import jax.numpy as jnp
@@ -85,9 +86,11 @@ class GraphClassifier:
         if self.random:
             order = np.random.default_rng(seed).permutation(order)
 
-        graph = self._laplacian(state, _stored(state))
-        first = _terms(graph, _inputs(state, train.vectors[order]), self.graph.order)
         widths = (train.vectors.shape[1], self.gcn.hidden, int(labels.max()) + 1)
+        with ThreadPoolExecutor(1) as thread:  # Each takes a second to compile, on one core.
+            start = thread.submit(_network, widths, self.graph.order, self.gcn.dropout, start_key)
+            graph = self._laplacian(state, _stored(state))
+            first = _terms(graph, _inputs(state, train.vectors[order]), self.graph.order)
         config = training.TrainConfig(
             self.gcn.epochs,
             len(train),
@@ -96,7 +99,7 @@ class GraphClassifier:
             balance=self.gcn.balance,
         )
         model, _ = training.fit(
-            _network(widths, self.graph.order, self.gcn.dropout, start_key),
+            start.result(),
             training.Examples(Rows.all_of(np.arange(len(train))), labels[order]),
             None,
             config,
@@ -217,5 +220,6 @@ def _attached(model: GCN, largest: Array, received: list[Array], x: Array) -> Ar
     """Logits of rows that have `received` the training rows' terms: the first layer's, then the
     second's."""
     order = model.first.order
-    first = model.first.terms(lambda own, j: scaled(largest, own, received[j]), x)
-    return model(lambda own, j: scaled(largest, own, received[order + j]), first)[0]
+    layers = (received[:order], received[order:])
+    first, second = (lambda own, j, r=r: scaled(largest, own, jnp.stack(r)[j]) for r in layers)
+    return model(second, model.first.terms(first, x))[0]

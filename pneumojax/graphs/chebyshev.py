@@ -1,6 +1,7 @@
 """Chebyshev graph convolution (Defferrard et al., 2016), and the two-layer GCN made of it."""
 
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from pneumojax.kernels.chebyshev import clenshaw, recurrence
 from pneumojax.kernels.geometry import matmul
 
 # A scaled Laplacian's product with the term at the given position, such as a `Laplacian`.
-Operator = Callable[[Array, int], Array]
+Operator = Callable[[Array, Any], Array]
 
 
 class ChebConv(nnx.Module):
@@ -35,7 +36,7 @@ class ChebConv(nnx.Module):
         if not self.weights_first:
             return recurrence(laplacian, x, self.order)
         signals = matmul(x, jnp.hstack(list(self.kernel[...])))
-        return clenshaw(laplacian, jnp.split(signals, self.order + 1, 1))
+        return clenshaw(laplacian, signals.reshape(len(x), self.order + 1, -1).swapaxes(0, 1))
 
     def combine(self, terms: list[Array]) -> Array:
         total = terms[-1]

@@ -62,7 +62,7 @@ class Laplacian(NamedTuple):
     scale: Array
     largest: Array
 
-    def __call__(self, x: Array, degree: int = 0) -> Array:
+    def __call__(self, x: Array, position: object = 0) -> Array:
         """The product with `x [n, f]`."""
         return scaled(self.largest, x, self.scale * propagate(self.adjacency, self.scale * x))
 

@@ -44,13 +44,20 @@ def recurrence(times: Callable[[Array, int], Array], x: Array, order: int) -> li
     return terms
 
 
-def clenshaw(times: Callable[[Array, int], Array], signals: list[Array]) -> list[Array]:
+def clenshaw(times: Callable[[Array, Array], Array], signals: Array) -> list[Array]:
     """Clenshaw's partial sums, of which the last is `Σ_j T_j(L) signals[j]`.
 
     That takes one product for each degree, where a recurrence for each signal would take many.
+    It is a loop because XLA is slow to compile products with one column.
     """
-    sums = [signals[-1]]
-    for step, signal in enumerate(reversed(signals[:-1])):
-        product = times(sums[-1], step) * (1 if step == len(signals) - 2 else 2)
-        sums.append(signal + product - (sums[-2] if step else 0))
-    return sums
+    order = len(signals) - 1
+
+    def add(sums: tuple[Array, Array], step: Array) -> tuple[tuple[Array, Array], Array]:
+        product = times(sums[0], step) * jnp.where(step == order - 1, 1, 2)
+        total = signals[order - 1 - step] + product - sums[1]
+        return (total, sums[0]), total
+
+    if not order:
+        return [signals[0]]
+    start = (signals[-1], jnp.zeros_like(signals[-1]))
+    return [signals[-1], *jax.lax.scan(add, start, jnp.arange(order))[1]]
