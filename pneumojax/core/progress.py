@@ -33,11 +33,23 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
             # A log file shows a bar only once it has ended.
             if description and not console.is_terminal and time.monotonic() - logged > 60:
                 logged, state = time.monotonic(), shown.tasks[0]
-                log.info(
-                    "%s: %.0f%%, %.0f s left",
-                    description,
-                    state.percentage,
-                    state.time_remaining or 0,
-                )
+                left = f", {state.time_remaining:.0f} s left" if state.time_remaining else ""
+                log.info("%s: %.0f%%%s", description, state.percentage, left)
 
         yield advance
+
+
+@contextlib.contextmanager
+def silenced(*names: str) -> Iterator[None]:
+    """Mute libraries' loggers, where they repeat an error with its traceback or warn of nothing."""
+
+    def mute(_: logging.LogRecord) -> bool:
+        return False
+
+    for name in names:
+        logging.getLogger(name).addFilter(mute)
+    try:
+        yield
+    finally:
+        for name in names:
+            logging.getLogger(name).removeFilter(mute)

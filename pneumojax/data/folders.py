@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
 from pneumojax.data import covid_ct
-from pneumojax.data.annotations import Listing, split_name, tidy
+from pneumojax.data.annotations import Listing, printable, split_name, tidy
 from pneumojax.data.classes import MAX_CLASSES
 from pneumojax.data.decoding import is_image
 
@@ -36,7 +36,7 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
         p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in LITTER
     )
     names = {entry.name.lower() for entry in entries}
-    if above and "audit.json" in names and "audit.html" in names:
+    if above and "audit.json" in names and "report.html" in names:
         return
     passed_over = {"masks": "images" in names, "figures": {"metrics.json", "report.html"} <= names}
     above = (*above, folder.resolve())
@@ -96,7 +96,7 @@ def read_folder(root: Path) -> Listing:
     beside = [
         p for file in others if (p := file.relative_to(root)).parts[: at + 1] in class_folders
     ]
-    names = ", ".join(path.as_posix() for path in beside[:3]) + ", …" * (len(beside) > 3)
+    names = ", ".join(printable(path.as_posix()) for path in beside[:3]) + ", …" * (len(beside) > 3)
     note = f"Passed over {len(beside)} files in the class folders that are not images: {names}."
     return Listing(files, annotations, (note,) * bool(beside))
 

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor, wait
+
 import pandas as pd
 import pytest
 
@@ -63,3 +65,15 @@ def test_a_users_file_inside_our_folder_survives_and_our_stale_one_does_not(tmp_
         if name == "old.png":
             (tmp_path / "figures" / "mine.svg").write_text("mine")
     assert contents(tmp_path / "figures") == {"new.png": "ours", "mine.svg": "mine"}
+
+
+def test_of_two_commands_at_once_the_second_finds_finished_results(tmp_path):
+    target = OutputFolder(tmp_path, ("a", "b", "c"), optional=("c",))
+    with ThreadPoolExecutor(1) as threads:
+        with target.write(overwrite=False) as folder:
+            second = threads.submit(write, target, "second")
+            wait([second], timeout=0.1)
+            for name in "ab":
+                (folder / name).write_text("first")
+        assert "finished results" in str(second.exception())
+    assert contents(tmp_path) == {"a": "first", "b": "first"}
