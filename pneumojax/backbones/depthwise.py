@@ -17,8 +17,8 @@ def _weighted_taps(x: Array, kernel: Array, window: Window) -> Array:
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def depthwise(x: Array, kernel: Array, window: Window) -> Array:
-    """Shifted multiply-adds, an image at a time, so that its padded copy stays in the cache."""
-    return lax.map(lambda image: _weighted_taps(image[None], kernel, window)[0], x)
+    """Shifted multiply-adds. Without the barrier, XLA may compute `x` again for every tap."""
+    return _weighted_taps(lax.optimization_barrier(x), kernel, window)
 
 
 def _forward(x: Array, kernel: Array, window: Window) -> tuple[Array, tuple[Array, Array]]:
@@ -32,18 +32,19 @@ def _backward(window: Window, saved: tuple[Array, Array], dy: Array) -> tuple[Ar
         spread = (dy.shape[axis] - 1) * window.stride + 1
         reach = window.dilation * (side - 1)
         edges.append((reach - before, x.shape[axis] + before - spread, window.stride - 1))
-    back = Window(window.size, dilation=window.dilation)
+    back, dy = Window(window.size, dilation=window.dilation), lax.optimization_barrier(dy)
+    spread = lax.pad(dy, np.array(0, dy.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
+    if window.stride > 1:  # Fused with the taps, the gaps would be worked out for every one.
+        spread = lax.optimization_barrier(spread)
 
-    def step(total: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
-        image, change = pair[0][None], pair[1][None]
-        spread = lax.pad(change, np.array(0, dy.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
-        sums = jnp.stack([(tap * change).sum((0, 1, 2)) for tap in window.taps(image)])
-        return total + sums.reshape(total.shape), _weighted_taps(spread, kernel[::-1, ::-1], back)[
-            0
-        ]
+    # Adding images cell by cell, and summing the cells once, is three times as fast as a reduction.
+    def add(totals: list[Array], pair: tuple[Array, Array]) -> tuple[list[Array], None]:
+        taps = window.taps(pair[0][None])
+        return [total + tap[0] * pair[1] for total, tap in zip(totals, taps, strict=True)], None
 
-    dkernel, dx = lax.scan(step, jnp.zeros_like(kernel), (x, dy))
-    return dx, dkernel
+    totals, _ = lax.scan(add, [jnp.zeros_like(dy[0])] * kernel[..., 0].size, (x, dy))
+    dkernel = jnp.stack([total.sum((0, 1)) for total in totals]).reshape(kernel.shape)
+    return _weighted_taps(spread, kernel[::-1, ::-1], back), dkernel
 
 
 depthwise.defvjp(_forward, _backward)

@@ -31,6 +31,11 @@ def weighted_graph(
     )
 
 
+def _block_product(block: Array, x: Array) -> Array:
+    # For one column, a sum runs as fast as XLA's product, and compiles in half the time.
+    return (block * x).sum(0)[:, None] if x.shape[1] == 1 else matmul(block, x)
+
+
 def _product(adjacency: Adjacency, x: Array) -> Array:
     if isinstance(adjacency, jraph.GraphsTuple):
         network = jraph.GraphNetwork(
@@ -39,7 +44,7 @@ def _product(adjacency: Adjacency, x: Array) -> Array:
         )
         return network(adjacency._replace(nodes=x)).nodes
     parts = jnp.split(x, list(itertools.accumulate(map(len, adjacency[:-1]))))
-    return jnp.concatenate([matmul(*pair) for pair in zip(adjacency, parts, strict=True)])
+    return jnp.concatenate([_block_product(*pair) for pair in zip(adjacency, parts, strict=True)])
 
 
 # Autodiff would multiply by the transpose, which is five times slower on a CPU. `A` is symmetric.

@@ -6,6 +6,7 @@ from flax import nnx
 
 from pneumojax import saliency, training
 from pneumojax.backbones import BACKBONES, Network, NetworkConfig, weights
+from pneumojax.benchmarks.sides.jax_networks import drawn_weights
 from pneumojax.data.dataset import Rows
 
 # Plain, residual, branched, and depthwise.
@@ -17,19 +18,6 @@ def quick_compilation():
     jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
-
-
-def drawn_weights(build):
-    """He's, from NumPy. Compiling JAX's generator for each shape would double the test's time."""
-    rng, arrays = np.random.default_rng(0), {}
-    for path, variable in nnx.to_flat_state(nnx.state(nnx.eval_shape(build))):
-        shape = variable.get_value().shape
-        arrays[".".join(map(str, path))] = (
-            rng.standard_normal(shape, np.float32) * np.float32(2 / np.prod(shape[:-1])) ** 0.5
-            if path[-1] == "kernel"
-            else np.full(shape, path[-1] in ("scale", "var"), np.float32)
-        )
-    return arrays
 
 
 @pytest.mark.parametrize(

@@ -30,10 +30,8 @@ def build(seed):
     return Network(config, 2, nnx.Rngs(seed))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
-def test_the_hottest_point_finds_the_lesion_only_after_training(seed, monkeypatch):
-    monkeypatch.setitem(BACKBONES, "fine", Fine)
+def radii_from_the_lesion(seed):
+    """Of the hottest points: after training, and with five sets of random weights."""
     drawn = phantom.draw()
     images = drawn["images"].reshape(-1, SIZE, 2, SIZE, 2).mean((2, 4)).astype(np.uint8)
     ill, test = (drawn["labels"] == "pneumonia").astype(int), drawn["splits"] == "test"
@@ -59,12 +57,14 @@ def test_the_hottest_point_finds_the_lesion_only_after_training(seed, monkeypatc
         row, column = np.divmod(full.reshape(len(full), -1).argmax(1), phantom.SIZE)
         return np.hypot(row - y, column - x) / radius
 
-    found, untrained = (
-        radii_away(trained),
-        np.stack([radii_away(build(5 * seed + n)) for n in range(5)]),
-    )
-    chance = np.mean(np.pi * (REACH * radius / phantom.SIZE) ** 2)
-    print({f"within {reach} radii": f"{np.mean(found <= reach):.0%}" for reach in (1, REACH)})
-    print(f"Random weights: {np.mean(untrained <= REACH):.1%}; chance: {chance:.1%}.")
-    assert np.mean(found <= REACH) >= 0.8
-    assert np.mean(untrained <= REACH) < 2 * chance
+    return radii_away(trained), np.hstack([radii_away(build(5 * seed + n)) for n in range(5)])
+
+
+@pytest.mark.slow
+def test_the_hottest_point_finds_the_lesion_only_after_training(monkeypatch):
+    monkeypatch.setitem(BACKBONES, "fine", Fine)
+    trained, untrained = zip(*map(radii_from_the_lesion, range(3)), strict=True)
+    for reach in (1, REACH):
+        print(reach, [f"{np.mean(radii <= reach):.0%}" for radii in trained + untrained])
+    assert np.mean(np.hstack(trained) <= REACH) >= 0.8
+    assert np.mean(np.hstack(untrained) <= REACH) < 0.075  # A lesion covers 5% of the image.

@@ -5,11 +5,12 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.tree_util import Partial
 
-from pneumojax.backbones import Network
+from pneumojax.backbones import Network, weights
 from pneumojax.backbones.convolution import convolve
 from pneumojax.benchmarks.cases.backbones import Pass
 from pneumojax.benchmarks.cases.convolutions import Convolution
@@ -27,8 +28,24 @@ def convolution(case: Convolution, *inputs: Array) -> Callable[[], tuple[Array, 
     return lambda: both_ways(*inputs)
 
 
+def drawn_weights(build: Callable[[], Network]) -> dict[str, np.ndarray]:
+    """He's, from NumPy. JAX takes longer to compile its generator for each shape than a step."""
+    rng, arrays = np.random.default_rng(0), {}
+    for path, variable in nnx.to_flat_state(nnx.state(nnx.eval_shape(build))):
+        shape = variable.get_value().shape
+        arrays[".".join(map(str, path))] = (
+            rng.standard_normal(shape, np.float32) * np.float32(2 / np.prod(shape[:-1])) ** 0.5
+            if path[-1] == "kernel"
+            else np.full(shape, path[-1] in ("scale", "var"), np.float32)
+        )
+    return arrays
+
+
 def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
-    model = Network(case.config, 2, nnx.Rngs(0))
+    def build() -> Network:
+        return Network(case.config, 2, nnx.Rngs(0))
+
+    model = weights.from_arrays(build, drawn_weights(build))
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     if not case.train:
         forward = jax.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))

@@ -14,7 +14,7 @@ def grid(case: Grid, x: Tensor, labels: Tensor) -> Estimate:
     start = time.perf_counter()
     found = [_cell(case, x, labels, size, k) for size, k in CELLS]
     seconds = (time.perf_counter() - start) * case.seeds
-    return Estimate(found[0], seconds, f"from one seed of {case.seeds}")
+    return Estimate(found[0], seconds, "from one seed")
 
 
 def _reconstruct(x: Tensor, size: int, k: int) -> Tensor:
