@@ -29,9 +29,9 @@ def _backward(window: Window, saved: tuple[Array, Array], dy: Array) -> tuple[Ar
     x, kernel = saved
     edges = []
     for axis, (side, (before, _)) in enumerate(zip(window.size, window.padding, strict=True), 1):
-        spread = (dy.shape[axis] - 1) * window.stride + 1
+        extent = (dy.shape[axis] - 1) * window.stride + 1
         reach = window.dilation * (side - 1)
-        edges.append((reach - before, x.shape[axis] + before - spread, window.stride - 1))
+        edges.append((reach - before, x.shape[axis] + before - extent, window.stride - 1))
     back, dy = Window(window.size, dilation=window.dilation), lax.optimization_barrier(dy)
     spread = lax.pad(dy, np.array(0, dy.dtype), [(0, 0, 0), *edges, (0, 0, 0)])
     if window.stride > 1:  # Fused with the taps, the gaps would be worked out for every one.

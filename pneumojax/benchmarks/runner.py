@@ -50,7 +50,7 @@ def run_suite(
             operations, moved = case.work()
             limit = max(operations / rates["operations"], moved / rates["bytes"])
             row = {"suite": suite, "case": case.name, **_compare(runs), "limit_seconds": limit}
-            rows.append(row | {"includes_compile": case.timing == "job"})
+            rows.append(row | {"whole_job": case.timing == "job"})
     return rows
 
 

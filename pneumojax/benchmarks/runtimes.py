@@ -7,7 +7,7 @@ import numpy as np
 
 class Host:
     device = "cpu"
-    compile_seconds = 0.0
+    compiles = False
 
     def place(self, array: np.ndarray) -> Any:
         return array
@@ -20,15 +20,12 @@ class Host:
 
 
 class Jax(Host):
+    compiles = True
+
     def __init__(self) -> None:
         import jax
 
         self.jax, self.device = jax, jax.devices()[0].device_kind
-        jax.monitoring.register_event_duration_secs_listener(self._count)
-
-    def _count(self, event: str, duration_secs: float, **kwargs: str | int) -> None:
-        if event.endswith(("/backend_compile_duration", "/jaxpr_to_mlir_module_duration")):
-            self.compile_seconds += duration_secs
 
     def place(self, array: np.ndarray) -> Any:
         return self.jax.device_put(array)

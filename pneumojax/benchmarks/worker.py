@@ -20,9 +20,9 @@ from pneumojax.core import memory
 SECONDS = 1.0
 
 
-def median_seconds(call: Callable[[], object]) -> float:
+def median_seconds(call: Callable[[], object], least: int = 3) -> float:
     times: list[float] = []
-    while len(times) < 3 or sum(times) < SECONDS:
+    while len(times) < least or sum(times) < SECONDS:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -58,20 +58,19 @@ def measure(name: str, case: Case) -> dict[str, Any]:
         runtime.wait(result := work())
         return result
 
-    start, compiled = time.perf_counter(), runtime.compile_seconds
+    start = time.perf_counter()
     result, note = call(), None
-    seconds, compiled = time.perf_counter() - start, runtime.compile_seconds - compiled
+    first = time.perf_counter() - start
     if isinstance(result, Estimate):
-        result, seconds, note = result
-    peak = _peak_bytes()
+        result, first, note = result
+    peak, seconds = _peak_bytes(), first
     error = case.error(_each(runtime.fetch, result))
-    if case.timing != "job":
+    if case.timing != "job" or runtime.compiles:
         time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
-        first, seconds = seconds, median_seconds(call)
-        compiled = max(0.0, first - seconds)
+        seconds = median_seconds(call, least=1 if case.timing == "job" else 3)
     return {
         "seconds": seconds,
-        "compile_seconds": compiled,
+        "compile_seconds": max(0.0, first - seconds),
         "peak_bytes": peak,
         "error": error,
         "device": runtime.device,

@@ -34,12 +34,14 @@ def sides(row: Row) -> list[dict[str, str]]:
 
 
 def limits(row: Row) -> str:
-    counted = "included" if row["includes_compile"] else "not included"
-    times = row["seconds"] / row["limit_seconds"]
-    return (
+    times, cold = row["seconds"] / row["limit_seconds"], row["seconds"] + row["compile_seconds"]
+    text = (
         f"Limit {duration(row['limit_seconds'])}; we take {times:,.1f} times that. "
-        f"Compilation {row['compile_seconds']:.1f} s, {counted}."
+        f"Compilation adds {row['compile_seconds']:.1f} s"
     )
+    if row["whole_job"] and row["peer"]:
+        return f"{text}, which leaves a first run at {row['peer_seconds'] / cold:.2f}×."
+    return f"{text}."
 
 
 def write(folder: Path, rows: Sequence[Row]) -> None:

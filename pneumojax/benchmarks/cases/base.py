@@ -18,7 +18,7 @@ class Case(abc.ABC):
 
     Attributes:
         timing: `call` repeats the side's function. `step` repeats the function that it returns.
-            `job` times one call in a new process, so compilation counts.
+            `job` is long: it is timed once, after a first call if the side compiles.
         tolerance: The greatest `error` that passes.
     """
 
