@@ -1,4 +1,4 @@
-"""The multi-site GCN in PyTorch Geometric, timed on a few epochs."""
+"""The multi-site GCN in PyTorch Geometric, timed on one epoch."""
 
 import time
 
@@ -9,8 +9,6 @@ from torch_geometric.utils import dense_to_sparse
 
 from pneumojax.benchmarks.cases.graph import Gcn
 from pneumojax.benchmarks.sides import Estimate, torch_gcn
-
-EPOCHS = 2
 
 
 def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> Estimate:
@@ -31,10 +29,10 @@ def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> 
         """Site by site, since the messages of all the edges would take several gigabytes."""
         return torch.cat([site(number, training) for number in range(len(parts))])
 
-    built, epochs = time.perf_counter(), min(EPOCHS, case.epochs)
-    torch_gcn.train(forward, [*first.parameters(), *second.parameters()], labels, epochs)
+    built = time.perf_counter()
+    torch_gcn.train(forward, [*first.parameters(), *second.parameters()], labels, 1)
     second.bias.cpu()  # Waits for a GPU.
-    seconds = built - start + (time.perf_counter() - built) * case.epochs / epochs
+    seconds = built - start + (time.perf_counter() - built) * case.epochs
     # Only the site that is checked is computed again.
     logits, checked = x.new_zeros(len(x), 2), case.sites.index(min(case.sites))
     logits[sites == checked] = site(checked, False)
@@ -43,4 +41,4 @@ def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> 
         for layer in (first, second)
         for array in (torch.stack([linear.weight.T for linear in layer.lins]), layer.bias)
     ]
-    return Estimate([*weights, largest, logits], seconds, f"from {epochs} epochs")
+    return Estimate([*weights, largest, logits], seconds, "from one epoch")
