@@ -55,9 +55,15 @@ def map_shapes(encoder: Encoder, image_size: int) -> dict[str, tuple[int, ...]]:
 
 
 def stage_names(encoder: Encoder, image_size: int) -> list[str]:
-    """The last inner map of each resolution, from fine to coarse."""
-    shapes = map_shapes(encoder, image_size)
-    return list({shape[:2]: name for name, shape in shapes.items()}.values())
+    """For each resolution, from fine to coarse, the last of its outermost modules.
+
+    The very last map of a resolution often lies on one branch of the block that halves it.
+    """
+    stages: dict[tuple[int, ...], str] = {}
+    for name, shape in map_shapes(encoder, image_size).items():
+        if name.count(".") <= stages.get(shape[:2], name).count("."):
+            stages[shape[:2]] = name
+    return list(stages.values())
 
 
 def select(encoder: Encoder, images: Array, names: tuple[str, ...]) -> list[Array]:

@@ -16,6 +16,7 @@ from pneumojax.benchmarks.sides import SIDES
 from pneumojax.core import progress
 from pneumojax.core.errors import InputError, unknown
 
+KILLED = -9
 Runs = dict[str, list[dict[str, Any]]]
 
 
@@ -43,7 +44,8 @@ def run_suite(
     rates, rows = _worker(OURS, None), []
     with progress.bar("Timing", rounds * sum(map(len, sides))) as advance:
         for case, names in zip(chosen, sides, strict=True):
-            runs: Runs = {name: [] for name in names}
+            runs: KILLED = -9
+Runs = {name: [] for name in names}
             for name in names * rounds:
                 runs[name].append(_checked(name, case))
                 advance(1)
@@ -92,7 +94,12 @@ def _worker(name: str, case: Case | None) -> dict[str, Any]:
     done = subprocess.run(
         command, input=pickle.dumps((name, case)), env=environment, capture_output=True
     )
+    if done.returncode == KILLED:
+        raise InputError(
+            f"{name} was killed, most likely for lack of memory. Lower --scale, or choose the "
+            "peers with --peer."
+        )
     if done.returncode:
-        message = done.stderr.decode(errors="replace")[-2000:] or "It may have run out of memory."
+        message = done.stderr.decode(errors="replace")[-2000:]
         raise RuntimeError(f"The benchmark of {name} failed:\n{message}")
     return json.loads(done.stdout.splitlines()[-1])

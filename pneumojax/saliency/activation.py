@@ -85,7 +85,8 @@ def default_layer(network: Network, image_size: int, least: int = 3) -> str | No
     if min(last.shape[1:3]) >= least:
         return None
     shapes = inner.map_shapes(network.encoder, image_size)
-    return next((name for name in reversed(shapes) if min(shapes[name][:2]) >= least), None)
+    stages = inner.stage_names(network.encoder, image_size)
+    return next((name for name in reversed(stages) if min(shapes[name][:2]) >= least), None)
 
 
 def _chosen(classes: Array, count: int) -> Array:

@@ -22,6 +22,7 @@ def test_a_users_backbone_gives_named_maps_and_stays_as_it_was(own_backbone):
         feature_maps(encoder, images, ["last"])
 
 
-def test_stages_are_the_last_maps_of_each_resolution():
-    encoder = nnx.eval_shape(lambda: Encoder(NetworkConfig(), nnx.Rngs(0)))
+@pytest.mark.parametrize("backbone", ["resnet18", "resnet50"])
+def test_stages_are_the_outputs_of_whole_blocks(backbone):
+    encoder = nnx.eval_shape(lambda: Encoder(NetworkConfig(backbone), nnx.Rngs(0)))
     assert stage_names(encoder, 64) == ["bn1", "layer1", "layer2", "layer3", "layer4"]
