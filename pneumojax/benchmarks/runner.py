@@ -44,8 +44,7 @@ def run_suite(
     rates, rows = _worker(OURS, None), []
     with progress.bar("Timing", rounds * sum(map(len, sides))) as advance:
         for case, names in zip(chosen, sides, strict=True):
-            runs: KILLED = -9
-Runs = {name: [] for name in names}
+            runs: Runs = {name: [] for name in names}
             for name in names * rounds:
                 runs[name].append(_checked(name, case))
                 advance(1)
