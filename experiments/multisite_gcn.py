@@ -1,4 +1,4 @@
-"""The multi-site GCN's tables: networks by classifiers, supervision, order, features, a, b and σ.
+"""The multi-site GCN's tables: networks by classifiers, supervision, order, features and the edges.
 
 The paper has two classes. For COVID against the rest, add --set data.merge=rest=normal+pneumonia.
 """
@@ -29,6 +29,12 @@ def study(paper: Paper) -> None:
     paper.ablate("order", "Order of the filters", base, vary={"graph.order": range(1, 6)})
     wide = {"network.width": 256} if paper.options.preset == "paper" else {"network.hidden": 256}
     paper.ablate("features", "Features kept, of 256", base | wide, vary={"rfe.features": FEATURES})
+    paper.ablate(
+        "status",
+        "With and without the status term",
+        {},
+        vary={"network.backbone": backbones, "graph.status": [True, False]},
+    )
     paper.ablate(
         "similarity",
         "Weights of feature and score similarity, and their width",

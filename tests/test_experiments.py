@@ -46,7 +46,7 @@ def test_cgnet(script):
 def test_multisite_gcn(script):
     tables, _ = script("multisite_gcn", "gcn.epochs=3", "mlp.epochs=3")
     counts = {"classifiers": 12, "supervision": 10, "order": 5, "features": 14, "similarity": 12}
-    assert {name: len(table) for name, table in tables.items()} == counts
+    assert {name: len(table) for name, table in tables.items()} == counts | {"status": 2}
     assert tables["order"]["Accuracy, published"][2] == 0.9641
 
 

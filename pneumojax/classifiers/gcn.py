@@ -77,7 +77,8 @@ class GraphClassifier:
         if self.by_site:
             state |= Softmax().fit(train, labels, key)
             state["known_sites"] = np.unique(site_hashes(train.sites))
-        nodes = self._nodes(state, train, train.vectors, labels)
+        classes = labels if self.graph.status else np.full_like(labels, UNKNOWN)
+        nodes = self._nodes(state, train, train.vectors, classes)
         order = np.argsort(nodes.sites, kind="stable")
         state |= {"rows": order, "vectors": train.vectors[order], **nodes.take(order)._asdict()}
         sigmas = sites.mean_distances(nodes) if self.graph.sigma is None else [self.graph.sigma] * 2

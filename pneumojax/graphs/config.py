@@ -23,6 +23,7 @@ class GraphConfig:
     order: int = setting(3, "Degree of a GCN's Chebyshev filters", 0, 16)
     a: float = setting(0.5, "Weight of feature similarity in a site's edges", 0, 1e6)
     b: float = setting(0.5, "Weight of score similarity in a site's edges", 0, 1e6)
+    status: bool = setting(True, "Double a site's edges between training rows of one class")
     sigma: float | None = setting(
         None, "Width of a GCN's similarities; by default each distance's mean", 1e-6, 1e6
     )

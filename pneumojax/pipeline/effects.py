@@ -6,7 +6,8 @@ from pneumojax.core import settings
 from pneumojax.pipeline.experiment import CLASSIFIERS, GCNS, TRANSFORMS, Experiment
 
 NETWORK = ("network", "augment", "train", "supervision")
-GCN_ONLY = ("graph.order", "graph.a", "graph.b", "graph.sigma")
+BY_SITE = ("graph.a", "graph.b", "graph.status")
+GCN_ONLY = ("graph.order", "graph.sigma", *BY_SITE)
 
 
 def idle(experiment: Experiment, images: bool) -> dict[str, str]:
@@ -37,7 +38,7 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
             reasons.update(dict.fromkeys(names, reason))
 
     rule(classifier not in GCNS, f"the classifier is {classifier}, and not a GCN", *GCN_ONLY)
-    rule(classifier == "gcn", "gcn joins rows by their features alone", "graph.a", "graph.b")
+    rule(classifier == "gcn", "gcn joins rows by their features alone", *BY_SITE)
     rule("graph" not in experiment.transforms, "a GCN uses correlation", "graph.metric")
     rule(
         graph.scope != "batch" and graph.k_fraction is None,

@@ -21,6 +21,9 @@ METHOD = {
     "forest.trees": 500,
     "forest.depth": 3,
 }
+# The status term tells the GCN each training row's label through its edges. Held-out rows have no
+# such edges, so a GCN that has learnt to read them fails.
+OURS = METHOD | {"graph.status": False}
 SCRATCH = {
     "network.frozen": False,
     "network.dropout": 0.0,
@@ -34,7 +37,7 @@ MULTISITE_GCN = Recipe(
     {
         "quick": Preset(
             "a supervised head on a frozen ResNet-18",
-            METHOD
+            OURS
             | {
                 "network.frozen": True,
                 "network.image_size": 160,
@@ -45,7 +48,7 @@ MULTISITE_GCN = Recipe(
         ),
         "standard": Preset(
             "a fine-tuned ResNet-18",
-            METHOD
+            OURS
             | {
                 "network.image_size": 128,
                 "augment.rotation": 10,

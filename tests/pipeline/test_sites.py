@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import pneumojax
 
-SHORT = {"gcn.epochs": 30, "rfe.features": 8}
+SHORT = {"gcn.epochs": 30, "rfe.features": 8, "graph.status": True}
 
 
 @pytest.fixture(scope="module")
