@@ -12,7 +12,9 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import pneumojax
+from pneumojax.backbones import BACKBONES
 from pneumojax.data import Features, phantom
+from pneumojax.pipeline import experiment
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -116,3 +118,17 @@ def visit():
 
         yield open_page
     assert not events
+
+
+@pytest.fixture
+def forget_plugins():
+    lists = [(names, list(names)) for names in (experiment.TRANSFORMS, experiment.CLASSIFIERS)]
+
+    def restore():
+        experiment.PLUGINS.clear()
+        BACKBONES.pop("small", None)
+        for names, before in lists:
+            names[:] = before
+
+    yield restore
+    restore()

@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
+import typer
 from typer.testing import CliRunner
 
 from pneumojax import cli
@@ -16,7 +17,7 @@ from pneumojax import cli
 def test_help_does_not_import_jax():
     check = "import sys, pneumojax.cli; sys.exit('jax' in sys.modules or 'numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0
-    for name in ("run", "predict", "evaluate", "features", "bench", "list"):
+    for name in typer.main.get_command(cli.app).commands:
         assert f"Example: pneumojax {name}" in CliRunner().invoke(cli.app, [name, "--help"]).output
 
 

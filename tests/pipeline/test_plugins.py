@@ -7,8 +7,9 @@ from flax import nnx
 
 import pneumojax
 from pneumojax import InputError
-from pneumojax.backbones import BACKBONES, Backbone
-from pneumojax.pipeline import experiment
+from pneumojax.backbones import Backbone
+
+pytestmark = pytest.mark.usefixtures("forget_plugins")
 
 
 class Small(Backbone):
@@ -43,21 +44,7 @@ class Centroid:
         return near / near.sum(1, keepdims=True)
 
 
-@pytest.fixture(autouse=True)
-def forget():
-    lists = [(names, list(names)) for names in (experiment.TRANSFORMS, experiment.CLASSIFIERS)]
-
-    def restore():
-        experiment.PLUGINS.clear()
-        BACKBONES.pop("small", None)
-        for names, before in lists:
-            names[:] = before
-
-    yield restore
-    restore()
-
-
-def test_own_parts_train_and_are_stored_by_name(drawn, tiny, tmp_path, forget):
+def test_own_parts_train_and_are_stored_by_name(drawn, tiny, tmp_path, forget_plugins):
     for name, part in {"small": Small, "clip": Clip, "centroid": Centroid}.items():
         pneumojax.register(name, part)
     settings = {"transforms": "clip", "clip.quantile": "0.7", "classifier": "centroid"}
@@ -68,7 +55,7 @@ def test_own_parts_train_and_are_stored_by_name(drawn, tiny, tmp_path, forget):
     np.testing.assert_allclose(
         model.predict(drawn["images"][test])["p_normal"], expected, atol=1e-6
     )
-    forget()
+    forget_plugins()
     with pytest.raises(InputError, match=r"test_plugins.*pneumojax.register\('clip'"):
         pneumojax.load(tmp_path)
 
