@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from pathlib import Path
 from unittest import mock
 
 import jax
@@ -10,6 +11,7 @@ from flax import nnx
 from harness import Paper, main
 
 import pneumojax
+from pneumojax.core import cache
 
 BACKBONES = ["dilated_cnn", "vgg19", "inception_v4", "mobilenet_v2"]
 UNCHANGED = {"enhance.brightness": 0, "enhance.contrast": 1, "enhance.expansion": 0}
@@ -50,6 +52,9 @@ def study(paper: Paper) -> None:
 
 
 if __name__ == "__main__":
-    # An empty cache, since a network that is found there takes no time.
-    with tempfile.TemporaryDirectory() as cache, mock.patch.dict(os.environ, PNEUMOJAX_CACHE=cache):
-        main("dilated-cnn", study)
+    with tempfile.TemporaryDirectory() as empty:  # A network from the cache would take no time.
+        for kept in (cache.root() / name for name in ("downloads", "weights")):
+            if kept.exists():
+                Path(empty, kept.name).symlink_to(kept)
+        with mock.patch.dict(os.environ, PNEUMOJAX_CACHE=empty):
+            main("dilated-cnn", study)

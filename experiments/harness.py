@@ -55,7 +55,12 @@ class Paper:
         return found
 
     def _call(self, function: Any, name: str, settings: Mapping[str, Any], **more: Any) -> Any:
-        """The user's --set changes the script's own settings, but not those that it varies."""
+        """The user's --set changes the script's training, and nothing that names a row."""
+        for key in self.settings.keys() & settings.keys():
+            if not key.startswith(("train.", "augment.")):
+                raise pneumojax.InputError(
+                    f"This script sets {key} for {name}. Drop it from --set."
+                )
         varied = {*more.get("vary", ()), *(key for cell in more.get("cells", ()) for key in cell)}
         return function(
             self.recipe,

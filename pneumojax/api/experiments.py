@@ -74,9 +74,15 @@ def run(
         options: `preset`, `backbone`, `image_size`, `epochs`, `seed`, `split`, `classes`, `merge`,
             `positive` and `sites`, as on the command line, and `settings` for `--set`.
     """
-    resolve, record = _resolver(recipe, options, command)
+    resolve, record, typed = _resolver(recipe, options, command)
     return running.run(
-        resolve({}), data, as_path(out), record=record, test=not no_test, overwrite=overwrite
+        resolve({}),
+        data,
+        as_path(out),
+        record=record,
+        typed=typed,
+        test=not no_test,
+        overwrite=overwrite,
     )
 
 
@@ -102,13 +108,14 @@ def ablate(
         seeds: How many seeds each cell is run with.
         sorted_control: Also score each cell with its batches sorted by class, which leaks labels.
     """
-    resolve, record = _resolver(recipe, options, command)
+    resolve, record, typed = _resolver(recipe, options, command)
     listed = as_path(cells) if isinstance(cells, str | os.PathLike) else cells
     return ablation.ablate(
         ablation.make_grid(resolve, vary or {}, listed, seeds),
         data,
         as_path(out),
         record=record,
+        typed=typed,
         test=not no_test,
         sorted_control=sorted_control,
         overwrite=overwrite,
@@ -129,8 +136,9 @@ def compare(
 
 def _resolver(
     recipe: Location, options: Options, command: str
-) -> tuple[Callable[[Mapping[str, Any]], Experiment], dict[str, str]]:
-    """A function from further changes to the experiment, and what the output records of it."""
+) -> tuple[Callable[[Mapping[str, Any]], Experiment], dict[str, str], list[str]]:
+    """A function from further changes to the experiment, what the output records of it, and the
+    keys that the user set."""
     if strange := options.keys() - Options.__annotations__:
         raise TypeError(f"Unexpected keyword argument {strange.pop()!r}.")
     named: dict[str, Any] = {**options, "merge": merges(options.get("merge"))}
@@ -153,4 +161,4 @@ def _resolver(
             raise InputError(f"{', '.join(both)} is both varied and fixed. Drop one.")
         return recipes.resolve(name, chosen, {**changes, **varied}, stored)
 
-    return resolve, {"recipe": name, "preset": chosen, "command": command}
+    return resolve, {"recipe": name, "preset": chosen, "command": command}, list(changes)

@@ -20,7 +20,8 @@ def as_path(location: Location) -> Path:
 
 def merges(merge: Merge) -> Names:
     if isinstance(merge, Mapping):
-        return [f"{name}={'+'.join(parts)}" for name, parts in merge.items()]
+        joined = (parts if isinstance(parts, str) else "+".join(parts) for parts in merge.values())
+        return [f"{name}={parts}" for name, parts in zip(merge, joined, strict=True)]
     return merge
 
 

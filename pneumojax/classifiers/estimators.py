@@ -1,6 +1,7 @@
 """scikit-learn's classifiers behind one adapter, which stores them as arrays and not as pickles."""
 
 import abc
+import contextlib
 import dataclasses
 import warnings
 from typing import Any
@@ -11,6 +12,7 @@ from jax import Array
 from scipy import special
 
 from pneumojax.classifiers import trees
+from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.data import Features
 
@@ -43,7 +45,16 @@ class Estimator(abc.ABC):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             fitted = self.estimator(int(jax.random.key_data(key)[-1]))
             fitted.fit(standardise(state, train.vectors), labels)
-        return state | (_linear(fitted) if hasattr(fitted, "coef_") else trees.to_arrays(fitted))
+        sample = train.take(np.arange(0, len(train), max(1, len(train) // 64)))
+        with contextlib.suppress(AttributeError):  # Other kinds of estimator lack what is read.
+            state |= _linear(fitted) if hasattr(fitted, "coef_") else trees.to_arrays(fitted)
+            expected = fitted.predict_proba(standardise(state, sample.vectors))
+            if np.allclose(Estimator.predict(self, state, sample), expected, atol=1e-5):
+                return state
+        raise InputError(
+            f"{type(fitted).__name__} cannot be stored as arrays. Use a decision tree, a forest, "
+            "GradientBoostingClassifier or LogisticRegression, or write `fit` and `predict`."
+        )
 
     def predict(self, state: Arrays, held_out: Features) -> np.ndarray:
         x = standardise(state, held_out.vectors)

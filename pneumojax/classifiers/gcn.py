@@ -134,14 +134,16 @@ class GraphClassifier:
 
     def neighbors(self, state: Arrays, held_out: Features, most: int) -> tuple[np.ndarray, ...]:
         """The training rows that each row draws most on, `[rows, most]`, and their shares."""
-        similarity = Similarity(*state["similarity"])
-        found = np.asarray(
-            sites.edge_weights(self._held_out(state, held_out), _stored(state), similarity)
-        )
-        rows = np.argsort(-found, 1, kind="stable")[:, : self.k]
-        kept = np.take_along_axis(found, rows, 1)
-        shares = kept[:, :most] / np.maximum(kept.sum(1, keepdims=True), 1e-30)
-        return state["rows"][rows[:, :most]], shares
+        similarity, nodes = Similarity(*state["similarity"]), self._held_out(state, held_out)
+        found, shares = [], []
+        for start in range(0, len(held_out), sites.HELD_OUT_ROWS):
+            part = nodes.take(slice(start, start + sites.HELD_OUT_ROWS))
+            edges = np.asarray(sites.edge_weights(part, _stored(state), similarity))
+            rows = np.argsort(-edges, 1, kind="stable")[:, : self.k]
+            kept = np.take_along_axis(edges, rows, 1)
+            found.append(state["rows"][rows[:, :most]])
+            shares.append(kept[:, :most] / np.maximum(kept.sum(1, keepdims=True), 1e-30))
+        return np.concatenate(found), np.concatenate(shares)
 
     def _nodes(self, state: Arrays, rows: Features, bank: np.ndarray, classes: np.ndarray) -> Nodes:
         points = np.asarray(sites.correlation_points(rows.vectors, bank))

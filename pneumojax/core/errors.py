@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A mistake in the data, the settings or a path. The message names the cause and the mend."""
 
 
+class Diverged(InputError):
+    """Training gave NaN."""
+
+
 def unknown(kind: str, name: object, allowed: Iterable[object]) -> InputError:
     """An error for a name that is not one of `allowed`, with the nearest one that is."""
     names = [str(option) for option in allowed]

@@ -2,9 +2,10 @@
 
 import dataclasses
 import math
+import re
 import types
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
 
 from pneumojax.core.errors import InputError, unknown
 
@@ -58,10 +59,12 @@ def _replace(config: Any, path: list[str], value: Any) -> Any:
 
 def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> Any:
     origin, options, text = get_origin(kind), get_args(kind), str(value).strip()
-    if origin is types.UnionType:
+    if origin in (types.UnionType, Union):
         return None if text.lower() in ("none", "null") else _parse(key, value, options[0], field)
     if origin is tuple:
-        typed = [] if text.lower() == "none" else text.strip("[]()").split(",")
+        typed = (
+            [] if text.lower() == "none" else re.sub(r"^[\[(](.*)[\])]$", r"\1", text).split(",")
+        )
         items = value if isinstance(value, list | tuple) else typed
         return tuple(_parse(key, item, options[0], field) for item in items if str(item).strip())
     if origin is Literal or kind is bool:
@@ -73,7 +76,10 @@ def _parse(key: str, value: Any, kind: Any, field: dataclasses.Field[Any]) -> An
         return text
     low, high = field.metadata.get("low", -math.inf), field.metadata.get("high", math.inf)
     try:
-        if low <= (number := kind(text)) <= high and math.isfinite(number):
+        # Spreadsheets and pandas write a whole number as 2.0 in a column that has blanks.
+        if low <= (number := kind(text.removesuffix(".0") or text)) <= high and math.isfinite(
+            number
+        ):
             return number
     except ValueError:
         pass

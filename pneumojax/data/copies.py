@@ -63,15 +63,15 @@ def with_near_copies(dataset: Dataset) -> Dataset:
 
 
 def joined(dataset: Dataset, pairs: np.ndarray) -> Dataset:
-    """Name in `copies`, by its lowest digest, each set that pairs, digests or `copies` join."""
+    """Name in `copies`, by its lowest name there, each set that pairs, digests or `copies` join."""
     for column in (dataset.digests, dataset.copies):
         _, first, back = np.unique(column, return_index=True, return_inverse=True)
         pairs = np.concatenate([pairs, np.c_[np.arange(len(dataset)), first[back]]])
     graph = sparse.coo_array((np.ones(len(pairs)), pairs.T), shape=(len(dataset),) * 2)
     _, component = sparse.csgraph.connected_components(graph, directed=False)
-    order = np.argsort(dataset.digests)
+    order = np.argsort(dataset.copies)
     _, lowest = np.unique(component[order], return_index=True)
-    return dataclasses.replace(dataset, copies=dataset.digests[order[lowest]][component])
+    return dataclasses.replace(dataset, copies=dataset.copies[order[lowest]][component])
 
 
 def signatures(dataset: Dataset) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Several data sets as the sites of one."""
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ BLOCK = 256
 
 
 def join(parts: Mapping[str, Dataset]) -> Dataset:
-    """One data set, with each part's name before its ids and its patients."""
+    """One data set, with each part's name before its rows' ids."""
     shapes = {name: part.inputs.pool.shape[1:] for name, part in parts.items()}
     if len(set(shapes.values())) > 1:
         kinds = (
@@ -24,14 +25,14 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
         raise InputError(
             f"Joined sources must all hold images, or features of one width: {', '.join(kinds)}."
         )
-    tables = [
-        part.columns()
-        | {
-            "ids": np.char.add(f"{name}/", part.ids),
-            "patients": np.where(part.patients == "", "", np.char.add(f"{name}/", part.patients)),
-        }
-        for name, part in parts.items()
-    ]
+    tables = [part.columns() | {"ids": np.char.add(f"{n}/", part.ids)} for n, part in parts.items()]
+    notes = [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
+    own = [set(part.patients.tolist()) - {""} for part in parts.values()]
+    if shared := {p for a, b in itertools.combinations(own, 2) for p in a & b}:
+        notes.append(
+            f"{len(shared)} patient ids occur in several sources, and are taken as the same people. "
+            "If each source numbers its own patients, put its name before its ids."
+        )
     columns: dict[str, Any] = {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}
     thumbnails = [part.thumbnails for part in parts.values() if part.thumbnails is not None]
     return Dataset(
@@ -39,7 +40,7 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
         _stacked([part.inputs for part in parts.values()], columns["digests"]),
         thumbnails=_stacked(thumbnails, columns["digests"]) if thumbnails else None,
         synthetic=any(part.synthetic for part in parts.values()),
-        notes=tuple(f"{name}: {note}" for name, part in parts.items() for note in part.notes),
+        notes=tuple(notes),
         skipped=tuple((f"{n}/{id}", why) for n, part in parts.items() for id, why in part.skipped),
         **columns,
     )

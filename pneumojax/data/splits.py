@@ -254,7 +254,9 @@ def deal(
     counts = np.zeros((group.max(initial=-1) + 1, len(classes)))
     np.add.at(counts, (group, label), 1)
     luck = np.zeros(len(counts), np.uint64)
-    names = np.where(dataset.patients == "", dataset.digests, dataset.patients)[rows]
+    # A file of `features` names its images in `copies`, so every backbone's gets the same split.
+    content = dataset.digests if dataset.inputs.are_images else dataset.copies
+    names = np.where(dataset.patients == "", content, dataset.patients)[rows]
     np.maximum.at(luck, group, seeded_hashes(names, seed))
     # A group that spans sites goes with the smallest, where it weighs most.
     _, number, sizes = np.unique(dataset.sites[rows], return_inverse=True, return_counts=True)

@@ -103,6 +103,8 @@ def _read(folder: Path, name: str) -> _Run:
         table = table.astype({f"p_{name}": float for name in found["classes"]})
         kept = {key: record.get(key) for key in ("recipe", "preset", "command")}
         return _Run(name, kept | {"dataset": record["dataset"]}, found, table)
+    except pd.errors.MergeError as error:
+        raise InputError(f"Rows of {folder} share an id. Run it with distinct `ids`.") from error
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"The folder {folder} is damaged: {error}") from error
 

@@ -3,11 +3,12 @@
 from typing import Any
 
 from pneumojax.core import settings
+from pneumojax.data.splits import BY_SITE
 from pneumojax.pipeline.experiment import CLASSIFIERS, GCNS, TRANSFORMS, Experiment
 
 NETWORK = ("network", "augment", "train", "supervision")
-BY_SITE = ("graph.a", "graph.b", "graph.status")
-GCN_ONLY = ("graph.order", "graph.sigma", *BY_SITE)
+SITE_GCN_ONLY = ("graph.a", "graph.b", "graph.status")
+GCN_ONLY = ("graph.order", "graph.sigma", *SITE_GCN_ONLY)
 
 
 def idle(experiment: Experiment, images: bool) -> dict[str, str]:
@@ -38,7 +39,7 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
             reasons.update(dict.fromkeys(names, reason))
 
     rule(classifier not in GCNS, f"the classifier is {classifier}, and not a GCN", *GCN_ONLY)
-    rule(classifier == "gcn", "gcn joins rows by their features alone", *BY_SITE)
+    rule(classifier == "gcn", "gcn joins rows by their features alone", *SITE_GCN_ONLY)
     rule("graph" not in experiment.transforms, "a GCN uses correlation", "graph.metric")
     rule(
         graph.scope != "batch" and graph.k_fraction is None,
@@ -47,6 +48,16 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
     )
     rule(graph.k_fraction is not None, "graph.k_fraction stands in its place", "graph.k")
     rule(experiment.supervision.weight is None, "supervision.weight is none", "supervision.epochs")
+    rule(
+        classifier == "softmax"
+        and not experiment.transforms
+        and experiment.texture == "none"
+        and experiment.supervision.weight is None,
+        "softmax takes the network's own output",
+        "network.features",
+    )
+    kind = experiment.split.kind
+    rule(kind.startswith(("kfold", BY_SITE)), f"the split is {kind}", "split.test")
     unread = (e.key for e in settings.walk(experiment) if e.key.partition(".")[0] in NETWORK)
     rule(
         images and experiment.texture == "alone",

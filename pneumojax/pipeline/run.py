@@ -1,6 +1,7 @@
 """read → split → train a backbone → features → transforms → classifier → evaluate → report."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from pneumojax import report
 from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
 from pneumojax.data import copies, sources, splits
-from pneumojax.pipeline import results, storage
+from pneumojax.pipeline import effects, results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
 from pneumojax.pipeline.chain import RESULT, TRAINING_ROWS, chains
 from pneumojax.pipeline.experiment import GCNS, Experiment
@@ -33,14 +34,25 @@ def run(
     out: Path,
     *,
     record: Mapping[str, str],
+    typed: Collection[str] = (),
     test: bool = True,
     overwrite: bool = False,
 ) -> results.Results:
-    """Run an experiment and write its folder. `record` gives the recipe, preset and command."""
+    """Run an experiment and write its folder.
+
+    Args:
+        record: The recipe, preset and command.
+        typed: The settings that the user gave. The run says so if one has no effect.
+    """
     inside = storage.MODEL_FILES + report.FIGURE_FILES
     target = OutputFolder(out, FILES, inside, results.LATER_FILES)
     target.check(overwrite)
     study = prepare(experiment, source, test)
+    experiment = dataclasses.replace(experiment, data=study.selection)
+    idle = effects.idle(experiment, study.dataset.inputs.are_images)
+    for key in filter(idle.__contains__, typed):
+        study.notes.append(f"{key} has no effect, because {idle[key]}.")
+        log.warning(study.notes[-1])
     study.check(chains(experiment)[RESULT])
     outcomes = []
     for number in range(count := len(study.split.folds)):

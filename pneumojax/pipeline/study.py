@@ -13,6 +13,7 @@ from pneumojax.backbones import Network
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, Features, classes, findings, sources, splits
+from pneumojax.data.config import DataConfig
 from pneumojax.pipeline import network_stages, storage
 from pneumojax.pipeline.chain import Chain
 from pneumojax.pipeline.experiment import Experiment
@@ -37,11 +38,13 @@ class Extracted(NamedTuple):
 class Study:
     """
     Attributes:
+        selection: The data settings as they were applied.
         held_out: The splits to score.
         donor: The run whose weights the network starts from.
     """
 
     dataset: Dataset
+    selection: DataConfig
     classes: tuple[str, ...]
     positive: str
     labels: np.ndarray
@@ -121,6 +124,7 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
         log.info(note)
     return Study(
         dataset,
+        selection,
         names,
         positive,
         classes.encode(dataset.labels, names),

@@ -44,11 +44,17 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
     splits = [split for split in ("validation", "test") if split in best]
     data = f"{summary['dataset']['name'][:30]}{' (synthetic)' * summary['dataset']['synthetic']}"
     over = f"mean of {seeds} seeds" if seeds > 1 else "one seed"
+    choice = f"Best on validation: {describe(best['values'])}."
+    if "test" in splits and not summary["test_is_unseen"]:
+        choice += " Those rows include test rows, so its test figures are optimistic."
+    if summary["nested"]:
+        auc = tables.with_interval(summary["nested"]["test"], "auc")
+        choice += f" With each fold choosing its own cell, the test AUC is {auc}."
     tables.write(
         folder / "table",
         tables.as_text(_rows(summary, splits)),
         f"{summary['recipe']}, preset {summary['preset']}, on {data}: {over}, with 95% intervals "
-        f"by patient. Best on validation: {describe(best['values'])}.",
+        f"by patient. {choice}",
     )
     caption = f"{data}, validation split, n = {best['validation']['n']}, {over}"
     (folder / "figures").mkdir()

@@ -11,7 +11,7 @@ import optax
 from flax import nnx
 from jax import Array
 
-from pneumojax.core.errors import InputError
+from pneumojax.core.errors import Diverged
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.training.config import TrainConfig, make_optimizer
 
@@ -99,5 +99,5 @@ def shuffled(
     return Batch(*(array.reshape(-1, size) for array in (order, labels[order], weighted)))
 
 
-def diverged(name: str, when: str = "") -> InputError:
-    return InputError(f"The loss of {name} turned NaN{when}. Lower its learning_rate.")
+def diverged(name: str, when: str = "") -> Diverged:
+    return Diverged(f"The loss of {name} turned NaN{when}. Lower its learning_rate.")

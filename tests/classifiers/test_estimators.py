@@ -1,8 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from sklearn import datasets, multiclass, neighbors, pipeline, preprocessing, svm
+from sklearn import datasets, ensemble, multiclass, neighbors, pipeline, preprocessing, svm
 
+from pneumojax import InputError
 from pneumojax import classifiers as steps
 
 KEY = jax.random.key(7)
@@ -78,3 +79,15 @@ def test_the_site_alone_gives_its_shares_and_a_new_site_the_prior(as_features):
     state = step.fit(train, np.array([0, 0, 1, 1, 1]), KEY)
     found = step.predict(state, as_features(np.zeros((3, 1)), ["b", "new", "a"]))
     np.testing.assert_allclose(found[:, 1], [1, 3 / 5, 1 / 3])
+
+
+@pytest.mark.parametrize(
+    "kind", [ensemble.AdaBoostClassifier, ensemble.HistGradientBoostingClassifier]
+)
+def test_an_estimator_that_the_arrays_would_misread_is_refused(kind, rows):
+    class Other(steps.Estimator):
+        def estimator(self, seed):
+            return kind()
+
+    with pytest.raises(InputError, match="cannot be stored"):
+        Other().fit(*rows[:2], KEY)

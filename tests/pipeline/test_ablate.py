@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.metrics import roc_auc_score
 
 import pneumojax
 from pneumojax import InputError, training
@@ -131,6 +132,7 @@ def test_test_labels_choose_nothing_and_can_be_left_unscored(grid, vectors, tmp_
         ({"vary": {"graph.k": [900, 901]}}, "No cell is possible"),
         ({"vary": {"graph.k": [1, 2]}, "settings": {"graph.k": 3}}, "varied and fixed"),
         ({"vary": {"graph.k": range(1, 999)}, "seeds": 99}, "20,000"),
+        ({"vary": {"transforms": "[pca,graph],[graph]"}}, "Join a list"),
         ({}, "Nothing is varied"),
     ],
 )
@@ -148,3 +150,35 @@ def test_the_page_leads_with_validation(grid, visit):
     assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") >= 2
     assert (grid.path / "figures" / "k_over_n.pdf").exists()
     assert (grid.path / "table.tex").read_text().count(r"\\") == 6
+
+
+def test_with_folds_each_chooses_its_own_cell(vectors, tmp_path, visit):
+    options = {"split": "kfold:3", "settings": {"classifier": "knn", "transforms": ""}}
+    found = pneumojax.ablate(
+        "cgnet", vectors, tmp_path / "grid", vary={"knn.k": [9, 11]}, **options
+    )
+    tables = []
+    for k in (9, 11):
+        options["settings"]["knn.k"] = k
+        tables.append(pneumojax.run("cgnet", vectors, tmp_path / str(k), **options).predictions)
+    tested = []
+    for fold in range(3):
+        own = [table[table["fold"] == fold].set_index("split") for table in tables]
+        aucs = [
+            roc_auc_score(*t.loc["validation", ["label", "p_normal"]].T.to_numpy().tolist())
+            for t in own
+        ]
+        assert found.summary["nested"]["cells"][fold] == np.argmax(aucs)
+        tested.append(own[np.argmax(aucs)].loc["test"])
+    pooled = pd.concat(tested)
+    expected = roc_auc_score(pooled["label"], pooled["p_normal"])
+    assert found.summary["nested"]["test"]["auc"] == pytest.approx(expected, abs=2e-3)
+    page = visit(found.report)
+    assert f"{found.summary['nested']['test']['auc']:.3f}" in page.inner_text("#nested")
+    assert "Report the winner" not in page.inner_text("body")
+
+
+def test_a_cell_that_diverges_is_skipped(vectors, tmp_path):
+    found = pneumojax.ablate("cgnet", vectors, tmp_path, vary={"gnet.learning_rate": "100,0.003"})
+    assert list(found.results["gnet.learning_rate"]) == [0.003]
+    assert "NaN" in found.summary["skipped"][0]["reason"]

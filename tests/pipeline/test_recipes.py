@@ -44,3 +44,11 @@ def test_softmax_is_the_network_alone_unless_more_is_named(trained, image_folder
     )
     assert list(found.results["transforms"]) == ["none", "graph", "none"]
     assert found.results["test_brier"].nunique() == 3
+
+
+def test_a_setting_without_effect_is_named_and_absent_subtypes_stay_off(vectors, tmp_path):
+    run = pneumojax.run("pneumonianet", vectors, tmp_path / "run", preset="quick", epochs=3)
+    assert any(note.startswith("train.epochs has no effect") for note in run.metrics["notes"])
+    subtypes = np.where(vectors["labels"] == "covid", "delta", "")
+    other = {"features": vectors["features"] + 1, "labels": vectors["labels"], "subtypes": subtypes}
+    assert pneumojax.evaluate(run.path, other, tmp_path / "other").metrics["test"]["n"] == 480

@@ -2,11 +2,10 @@
 
 import dataclasses
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pneumojax import metrics
@@ -14,18 +13,16 @@ from pneumojax.core import cache, outputs, settings
 from pneumojax.core.errors import InputError, listing
 from pneumojax.core.progress import log
 from pneumojax.data import sources
-from pneumojax.data.splits import link_groups
-from pneumojax.metrics.scores import scores
 from pneumojax.pipeline import effects, results, storage
 from pneumojax.pipeline.ablation.grid import Cell, Grid
-from pneumojax.pipeline.ablation.outcomes import Job, compute
+from pneumojax.pipeline.ablation.outcomes import DivergedJob, Job
+from pneumojax.pipeline.ablation.scoring import Placed, Scores, best, nested, score, studies
 from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT
 from pneumojax.pipeline.study import Study, prepare
 from pneumojax.report import ablation as page
 
 FILES = ("ablation.json", "results.csv", "best_config.json", *page.FILES)
-Placed = tuple[Cell, Study]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,34 +42,13 @@ class Ablation:
         return self.path / "best_config.json"
 
 
-@dataclasses.dataclass(frozen=True)
-class _Scores:
-    """A cell's or a control's rows under each seed, and the bootstrap of their mean, by split."""
-
-    scored: dict[str, list[metrics.Scored]]
-    samples: dict[str, dict[str, np.ndarray]]
-
-    def figures(self) -> dict[str, Any]:
-        return {
-            split: {"n": len(rows[0].labels), **metrics.estimates(self.samples[split], rows[0])}
-            for split, rows in self.scored.items()
-        }
-
-    def columns(self, seed: int, prefix: str = "") -> dict[str, float]:
-        found: dict[str, float] = {}
-        for split, rows in self.scored.items():
-            labels, probabilities = rows[seed].labels, rows[seed].probabilities
-            values = scores(labels, probabilities, rows[seed].positive, np.ones((1, len(labels))))
-            found |= {f"{prefix}{split}_{name}": value[0] for name, value in values.items()}
-        return found
-
-
 def ablate(
     grid: Grid,
     source: sources.Source,
     out: Path,
     *,
     record: Mapping[str, str],
+    typed: Collection[str] = (),
     test: bool = True,
     sorted_control: bool = False,
     overwrite: bool = False,
@@ -86,19 +62,18 @@ def ablate(
     overwrite = overwrite or _extends(out / FILES[0], contents)
     target.check(overwrite)
 
-    own, fitted = _score(placed, grid.seeds, RESULT, "Cells")
+    own, fitted = _score_or_skip(placed, skipped, grid.seeds)
     log.info("Fitted %d classifiers; any others came from the cache.", fitted)
-    leaking = _score(placed, grid.seeds, SORTED, "Sorted control")[0] if sorted_control else []
+    leaking = score(placed, grid.seeds, SORTED, "Sorted control")[0] if sorted_control else []
     cells = [
         {"values": cell.values, **_batch(cell), **s.figures()}
         for (cell, _), s in zip(placed, own, strict=True)
     ]
     for cell, control in zip(cells, leaking, strict=False):
         cell[SORTED] = {"leaks_labels": True, **control.figures()}
-    # AUC chooses, and accuracy settles a tie.
-    ranks = [(c["validation"]["auc"] or 0, c["validation"]["accuracy"]) for c in cells]
-    winner = ranks.index(max(ranks))
-    best, study = placed[winner]
+    chosen, study = placed[winner := best(own)]
+    one_split = len({(cell.experiment.data, cell.experiment.split) for cell, _ in placed}) == 1
+    several = len(study.split.folds) > 1
     record = {**record, **results.provenance(study.dataset)}
     summary = {
         **record,
@@ -106,10 +81,12 @@ def ablate(
         "positive": study.positive,
         "seeds": grid.seeds,
         "winner": winner,
+        "test_is_unseen": one_split and not several,
+        "nested": nested(own, study) if test and one_split and several else None,
         "controls": _controls(placed[winner], own[winner], grid.seeds),
         "cells": cells,
         "skipped": skipped,
-        "notes": _notes(placed),
+        "notes": _notes(placed, one_split, typed),
         "contents": contents,
     }
     table = pd.DataFrame(
@@ -122,7 +99,7 @@ def ablate(
     with target.write(overwrite) as folder:
         outputs.write_json(folder / "ablation.json", summary)
         outputs.write_csv(folder / "results.csv", table)
-        storage.write_config(folder / "best_config.json", best.experiment, record)
+        storage.write_config(folder / "best_config.json", chosen.experiment, record)
         page.write(folder, summary)
     return Ablation(out, summary, table)
 
@@ -147,6 +124,11 @@ def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed]
     placed, skipped = [], []
     for cell in grid.cells:
         experiment, network = cell.experiment, cell.experiment.network
+        try:
+            network.check()
+        except InputError as error:
+            skipped.append({"values": cell.values, "reason": str(error)})
+            continue
         donor = Path(network.weights).expanduser().is_dir() and (network.weights, network.backbone)
         key = (experiment.data, experiment.split, network.image_size, donor)
         if key not in studies:
@@ -165,9 +147,25 @@ def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed]
     return placed, skipped
 
 
+def _score_or_skip(
+    placed: list[Placed], skipped: list[Any], seeds: list[int]
+) -> tuple[list[Scores], int]:
+    """Cells whose training diverges move from `placed` to `skipped`."""
+    while True:
+        try:
+            return score(placed, seeds, RESULT, "Cells")
+        except DivergedJob as error:
+            seed = error.experiment.seed
+            at = [cell.with_seed(seed) for cell, _ in placed].index(error.experiment)
+            skipped.append({"values": placed.pop(at)[0].values, "reason": str(error)})
+            log.info("Skipping %s: %s", page.describe(skipped[-1]["values"]), error)
+            if not placed:
+                raise
+
+
 def _contents(placed: Sequence[Placed], seeds: list[int], sorted_control: bool) -> list[str]:
     """A short hash for each figure's origin, to tell whether a later grid holds this one."""
-    data = {id(study): study.dataset.content_hash() for study in _studies(placed)}
+    data = {id(study): study.dataset.content_hash() for study in studies(placed)}
     found = []
     for cell, study in placed:
         used = effects.in_effect(cell.experiment, study.dataset.inputs.are_images)
@@ -188,43 +186,14 @@ def _extends(earlier: Path, contents: list[str]) -> bool:
         return False
 
 
-def _studies(placed: Sequence[Placed]) -> list[Study]:
-    return list({id(study): study for _, study in placed}.values())
-
-
-def _score(
-    placed: Sequence[Placed], seeds: list[int], name: str, description: str = ""
-) -> tuple[list[_Scores], int]:
-    jobs = [Job(study, cell.with_seed(seed), name) for cell, study in placed for seed in seeds]
-    outcomes, fitted = compute(jobs, description)
-    found = [_Scores({}, {}) for _ in placed]
-    for study in _studies(placed):
-        members = [at for at, (_, own) in enumerate(placed) if own is study]
-        groups, positive = link_groups(study.dataset), study.classes.index(study.positive)
-        for split in study.held_out:
-            rows, _ = study.pooled(split)
-            for at in members:
-                found[at].scored[split] = [
-                    metrics.Scored(study.labels[rows], outcome[split], groups[rows], positive)
-                    for outcome in outcomes[at * len(seeds) : (at + 1) * len(seeds)]
-                ]
-            samples = iter(
-                metrics.headline_samples([s for at in members for s in found[at].scored[split]])
-            )
-            for at in members:
-                each = [next(samples) for _ in seeds]
-                found[at].samples[split] = {m: np.mean([s[m] for s in each], 0) for m in each[0]}
-    return found, fitted
-
-
-def _controls(winner: Placed, own: _Scores, seeds: list[int]) -> dict[str, Any]:
+def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
     cell, study = winner
     names = ["no_graph", "random_graph"] * cell.experiment.has_graph + [
         "site_only"
     ] * study.has_sites
     found = {}
     for name in names:
-        (control,), _ = _score([winner], seeds, name)
+        (control,), _ = score([winner], seeds, name)
         found[name] = control.figures()
         for split, figures in found[name].items():
             gain = metrics.difference(own.samples[split], control.samples[split])
@@ -232,9 +201,15 @@ def _controls(winner: Placed, own: _Scores, seeds: list[int]) -> dict[str, Any]:
     return found
 
 
-def _notes(placed: Sequence[Placed]) -> list[str]:
-    notes = [note for study in _studies(placed) for note in study.notes]
-    if len({(cell.experiment.data, cell.experiment.split) for cell, _ in placed}) > 1:
+def _notes(placed: Sequence[Placed], one_split: bool, typed: Collection[str]) -> list[str]:
+    notes = [note for study in studies(placed) for note in study.notes]
+    idle = [effects.idle(cell.experiment, s.dataset.inputs.are_images) for cell, s in placed]
+    for key in [*placed[0][0].values, *typed]:
+        reasons = [own[key] for own in idle if key in own]
+        if len(reasons) > (0 if key not in typed else len(placed) - 1):
+            notes.append(f"{key} has no effect in {len(reasons)} of the cells: {reasons[0]}.")
+            log.info(notes[-1])
+    if not one_split:
         notes.append(
             "The cells differ in their data or split, so they are scored on different rows, and "
             "the winner may only have the easiest."

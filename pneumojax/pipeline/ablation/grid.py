@@ -4,6 +4,7 @@ import dataclasses
 import itertools
 import json
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -66,23 +67,31 @@ def make_grid(
     found: dict[object, Cell] = {}
     for cell, combination in itertools.product(listed, itertools.product(*options.values())):
         experiment = resolve(cell | dict(zip(options, combination, strict=True)))
-        experiment.check()
+        # An image that is too small for one backbone only makes its cell impossible.
+        settings.override(experiment, {"network.image_size": 1024}).check()
         known = {entry.key: entry.value for entry in settings.walk(experiment)}
+        known |= {"graph.k": experiment.graph.neighbors}
         found.setdefault(tuple(known.items()), Cell({k: known[k] for k in keys}, experiment))
     return Grid(list(found.values()), list(range(experiment.seed, experiment.seed + seeds)))
 
 
 def _values(key: str, given: Iterable[Any]) -> list[Any]:
-    """Text is split at commas. Inside one value, `+` then joins the items of a list."""
+    """Text is split at commas."""
     if not isinstance(given, str):
         values = list(given) if isinstance(given, Iterable) else [given]
     else:
-        values = [value.strip() for value in given.split(",") if value.strip()]
-        if key in ("transforms", "network.hidden", "data.classes", "data.sites"):
-            values = [value.replace("+", ",") for value in values]
+        values = [_joined(key, value.strip()) for value in given.split(",") if value.strip()]
+        if any(v.count("[") + v.count("(") != v.count("]") + v.count(")") for v in values):
+            raise InputError(f"Commas part the values of {key}. Join a list's items by +: A+B,C.")
     if not values:
         raise InputError(f"{key} is given no value to vary over.")
     return values
+
+
+def _joined(key: str, value: str) -> str:
+    """Inside one value, `+` joins the items of a list."""
+    lists = ("transforms", "network.hidden", "data.classes", "data.sites")
+    return re.sub(r"\+(?=[^+])", ",", value) if key in lists else value
 
 
 def _read(path: Path) -> list[Mapping[str, Any]]:
@@ -95,7 +104,8 @@ def _read(path: Path) -> list[Mapping[str, Any]]:
         keys = [key.lower() for key in table.columns]
         if len(set(keys)) < len(keys):
             raise InputError(f"{path} names a setting twice in its header.")
-        return [{k: v for k, v in zip(keys, row, strict=True) if v} for row in table.to_numpy()]
+        rows = (zip(keys, row, strict=True) for row in table.to_numpy())
+        return [{key: _joined(key, value) for key, value in row if value} for row in rows]
     try:
         listed = json.loads(path.read_bytes())
     except ValueError as error:

@@ -1,5 +1,6 @@
 """The held-out probabilities of many experiments, each cached as soon as it is known."""
 
+import contextlib
 import dataclasses
 import importlib.metadata
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ import jax
 import numpy as np
 
 from pneumojax.core import cache, progress
+from pneumojax.core.errors import Diverged, InputError
 from pneumojax.core.plugins import code_of
 from pneumojax.pipeline.batch_controls import SORTED, sorted_by_class
 from pneumojax.pipeline.chain import RESULT, Chain, chains
@@ -38,6 +40,20 @@ class Job(NamedTuple):
         return chains(self.experiment)[RESULT if self.name == SORTED else self.name]
 
 
+class DivergedJob(InputError):
+    def __init__(self, error: Diverged, job: Job):
+        super().__init__(str(error))
+        self.experiment = job.experiment
+
+
+@contextlib.contextmanager
+def _blaming(job: Job) -> Iterator[None]:
+    try:
+        yield
+    except Diverged as error:
+        raise DivergedJob(error, job) from error
+
+
 def compute(jobs: Sequence[Job], description: str) -> tuple[list[BySplit], int]:
     """Each job's probabilities, pooled over its folds, and how many fits were not in the cache."""
     groups: dict[object, list[int]] = {}
@@ -61,7 +77,8 @@ def compute(jobs: Sequence[Job], description: str) -> tuple[list[BySplit], int]:
 def _fold(jobs: list[Job], fold: int, advance: Callable[[int], None]) -> tuple[list[BySplit], int]:
     """Jobs that share their features."""
     study, experiment, name = jobs[0]
-    parts, labels = study.extract(experiment, fold).parts, study.labels_of(fold)
+    with _blaming(jobs[0]):
+        parts, labels = study.extract(experiment, fold).parts, study.labels_of(fold)
     key = keys(experiment, fold)[1]
 
     def run(steps: list[Chain]) -> Iterator[Outcome]:
@@ -89,10 +106,15 @@ def _fold(jobs: list[Job], fold: int, advance: Callable[[int], None]) -> tuple[l
             return dict(arrays)
 
     advance(len(jobs) - len(new))
-    found = {entry: stored(entry) for entry in distinct.keys() - new}
-    for number, outcome in run([distinct[entry] for entry in new]):
-        found[new[number]] = stored(new[number], outcome)
-        advance(1)
+    found = {}
+    with contextlib.suppress(Diverged):  # What is left is then fitted one by one, to find which.
+        for number, outcome in run([distinct[entry] for entry in new]):
+            found[new[number]] = stored(new[number], outcome)
+            advance(1)
+    for entry, job in zip(names, jobs, strict=True):
+        if entry not in found:
+            with _blaming(job):
+                found[entry] = stored(entry)
     return [found[entry] for entry in names], len(new)
 
 

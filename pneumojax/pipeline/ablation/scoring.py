@@ -1,0 +1,99 @@
+"""From the cells' probabilities to figures over seeds, and the choice among cells."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from pneumojax import metrics
+from pneumojax.data.splits import link_groups
+from pneumojax.metrics.scores import headline, scores
+from pneumojax.pipeline.ablation.grid import Cell
+from pneumojax.pipeline.ablation.outcomes import Job, compute
+from pneumojax.pipeline.study import Study
+
+Placed = tuple[Cell, Study]
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """A cell's or a control's rows under each seed, and the bootstrap of their mean, by split."""
+
+    scored: dict[str, list[metrics.Scored]]
+    samples: dict[str, dict[str, np.ndarray]]
+
+    def figures(self) -> dict[str, Any]:
+        return {
+            split: {"n": len(rows[0].labels), **metrics.estimates(self.samples[split], rows[0])}
+            for split, rows in self.scored.items()
+        }
+
+    def columns(self, seed: int, prefix: str = "") -> dict[str, float]:
+        found: dict[str, float] = {}
+        for split, rows in self.scored.items():
+            values = scores(*_as_they_are(rows[seed]))
+            found |= {f"{prefix}{split}_{name}": value[0] for name, value in values.items()}
+        return found
+
+
+def _as_they_are(rows: metrics.Scored) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
+    return rows.labels, rows.probabilities, rows.positive, np.ones((1, len(rows.labels)))
+
+
+def _mean(each: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {metric: np.mean([one[metric] for one in each], 0) for metric in each[0]}
+
+
+def studies(placed: Sequence[Placed]) -> list[Study]:
+    return list({id(study): study for _, study in placed}.values())
+
+
+def score(
+    placed: Sequence[Placed], seeds: list[int], name: str, description: str = ""
+) -> tuple[list[Scores], int]:
+    """Each cell's result or its control `name`, and how many fits were not in the cache."""
+    jobs = [Job(study, cell.with_seed(seed), name) for cell, study in placed for seed in seeds]
+    outcomes, fitted = compute(jobs, description)
+    found = [Scores({}, {}) for _ in placed]
+    for study in studies(placed):
+        members = [at for at, (_, own) in enumerate(placed) if own is study]
+        groups, positive = link_groups(study.dataset), study.classes.index(study.positive)
+        for split in study.held_out:
+            rows, _ = study.pooled(split)
+            for at in members:
+                found[at].scored[split] = [
+                    metrics.Scored(study.labels[rows], outcome[split], groups[rows], positive)
+                    for outcome in outcomes[at * len(seeds) : (at + 1) * len(seeds)]
+                ]
+            samples = iter(
+                metrics.headline_samples([s for at in members for s in found[at].scored[split]])
+            )
+            for at in members:
+                found[at].samples[split] = _mean([next(samples) for _ in seeds])
+    return found, fitted
+
+
+def best(cells: Sequence[Scores], rows: Any = slice(None)) -> int:
+    """The cell of highest AUC on these validation rows. Accuracy settles a tie."""
+    ranks = []
+    for cell in cells:
+        mean = _mean([headline(*_as_they_are(s.take(rows))) for s in cell.scored["validation"]])
+        ranks.append((np.nan_to_num(mean["auc"][0]), mean["accuracy"][0]))
+    return ranks.index(max(ranks))
+
+
+def nested(cells: Sequence[Scores], study: Study) -> dict[str, Any]:
+    """The test figures when each fold chooses its own cell.
+
+    The folds' validation rows together are all test rows, so one winner has seen its own test.
+    """
+    validation, test = (study.pooled(split)[1] for split in ("validation", "test"))
+    chosen = [best(cells, validation == fold) for fold in range(len(study.split.folds))]
+    by_seed = []
+    for seed, rows in enumerate(cells[0].scored["test"]):
+        parts = [cells[at].scored["test"][seed].take(test == f) for f, at in enumerate(chosen)]
+        joined = np.concatenate([part.probabilities for part in parts])
+        by_seed.append(dataclasses.replace(rows, probabilities=joined))
+    found = Scores({"test": by_seed}, {"test": _mean(metrics.headline_samples(by_seed))})
+    return {"cells": chosen, **found.figures()}
