@@ -13,9 +13,11 @@ from playwright.sync_api import sync_playwright
 
 import pneumojax
 from pneumojax.backbones import BACKBONES
+from pneumojax.core import memory
 from pneumojax.data import Features, phantom
 from pneumojax.pipeline import experiment
 
+memory.keep_freed_memory()
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)

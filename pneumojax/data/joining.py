@@ -30,7 +30,7 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
     own = [set(part.patients.tolist()) - {""} for part in parts.values()]
     if shared := {p for a, b in itertools.combinations(own, 2) for p in a & b}:
         notes.append(
-            f"{len(shared)} patient ids occur in several sources, and are taken as the same people. "
+            f"{len(shared)} patient ids occur in several sources, and count as the same people. "
             "If each source numbers its own patients, put its name before its ids."
         )
     columns: dict[str, Any] = {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}

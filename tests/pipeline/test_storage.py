@@ -16,6 +16,13 @@ def test_a_run_stored_in_format_1_gives_its_recorded_predictions():
     pd.testing.assert_frame_equal(predictions, pd.read_csv(STORED / "expected.csv"), atol=1e-4)
 
 
+@pytest.mark.parametrize("run", sorted(STORED.with_name("stored").iterdir()), ids=lambda p: p.name)
+def test_a_stored_run_of_each_recipe_and_classifier_gives_its_recorded_predictions(run):
+    """Never remake these either. All were trained on the phantom set."""
+    predictions = pneumojax.predict(run, STORED / "images", site="north")
+    pd.testing.assert_frame_equal(predictions, pd.read_csv(run / "expected.csv"), atol=1e-4)
+
+
 def test_a_run_folder_is_plain_data(trained):
     suffixes = {path.suffix for path in trained.path.rglob("*") if path.is_file()}
     assert suffixes == {".json", ".csv", ".html", ".png", ".pdf", ".safetensors"}
