@@ -15,7 +15,7 @@ from pneumojax.transforms import RandomGraph, Reconstruction, Transform
 
 ChainState = dict[str, dict[str, np.ndarray]]
 RESULT = "result"
-TRAINING_ROWS = "training rows"  # In a run's state, beside its steps: the hashes of their images.
+TRAINING_ROWS = "training rows"  # In a run's state, beside its steps: their places in rows.csv.
 
 
 @dataclasses.dataclass(frozen=True)

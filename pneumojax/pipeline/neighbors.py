@@ -26,11 +26,7 @@ def known(model: Model, run: Path) -> bool:
 
 def table(model: Model, run: Path, dataset: Dataset, fold: int | None) -> pd.DataFrame:
     """`COLUMNS`, then the input's `row`, and the neighbour's `image` and `file`."""
-    try:
-        trained = outputs.read_csv(run / "rows.csv").drop_duplicates("image").set_index("image")
-        stored = [trained.loc[names_of(_stored(own))].reset_index() for own in model.chosen(fold)]
-    except (KeyError, ValueError) as error:
-        raise InputError(f"The run folder {run} is damaged: its rows.csv is not whole.") from error
+    stored = [_training_rows(run, own) for own in model.chosen(fold)]
     given = pd.DataFrame(
         {"id": dataset.ids, "label": "", "site": dataset.sites, "image": image_names(dataset)}
     ).assign(file=pd.Series(dataset.files.tolist(), dtype=object))  # A path need not be UTF-8.
@@ -49,8 +45,13 @@ def table(model: Model, run: Path, dataset: Dataset, fold: int | None) -> pd.Dat
     return joined[[*COLUMNS, "row", "image", "file"]]
 
 
-def _stored(own: FoldModel) -> np.ndarray:
-    return own.states[RESULT][TRAINING_ROWS]["images"]
+def _training_rows(run: Path, own: FoldModel) -> pd.DataFrame:
+    stored = own.states[RESULT][TRAINING_ROWS]
+    with contextlib.suppress(KeyError, IndexError, ValueError):
+        rows = outputs.read_csv(run / "rows.csv").iloc[stored["rows"]]
+        if list(rows["image"]) == names_of(stored["images"]):
+            return rows
+    raise InputError(f"The run folder {run} is damaged: its rows.csv was cut, sorted or changed.")
 
 
 def _find(model: Model, own: FoldModel, dataset: Dataset) -> tuple[np.ndarray, np.ndarray, bool]:

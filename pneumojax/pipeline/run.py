@@ -84,8 +84,9 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
             split: chain.predict(states[name], parts[split]) for split in study.held_out
         }
     if experiment.has_graph:
-        trained = study.dataset.take(study.split.folds[number].train)
-        states[RESULT][TRAINING_ROWS] = {"images": identities(trained)["images"]}
+        rows = study.split.folds[number].train
+        images = identities(study.dataset.take(rows))["images"]
+        states[RESULT][TRAINING_ROWS] = {"rows": rows, "images": images}
     if extracted.unsupervised:
         ((_, before),) = sweep([steps[RESULT]], extracted.unsupervised, labels["train"], key)
         probabilities["no_supervision"] = before

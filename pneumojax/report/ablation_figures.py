@@ -80,7 +80,7 @@ def _heat_map(cells: Sequence[Cell], best: Cell, *keys: str) -> Figure:
     down, across = sorted(keys, key=lambda key: len(_levels(cells, key)))
     rows, columns = _levels(cells, down), _levels(cells, across)
     wide = len(columns) > 7
-    height = min(0.9 + 0.3 * len(rows), 5)
+    height = min(max(2.4, 0.9 + 0.3 * len(rows)), 5)
     figure = Figure((7.8, 0.3 + height * (1 + wide)))
     panels = figure.subplots(*((2, 1) if wide else (1, 2)))
 
