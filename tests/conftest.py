@@ -134,3 +134,10 @@ def forget_plugins():
 
     yield restore
     restore()
+
+
+@pytest.fixture
+def quick_compilation():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)

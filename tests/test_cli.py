@@ -55,6 +55,7 @@ def test_predict_on_one_device_gives_the_rows_of_a_run_on_two(
     np.testing.assert_allclose(table["p_pneumonia"], expected, atol=1e-5)
 
 
+@pytest.mark.slow
 def test_features_feed_a_run(command, tmp_path):
     options = ["--backbone", "aoctnet", "--weights", "random", "--image-size", 16]
     command("features", "phantom", *options, "--out", "f.npz", cwd=tmp_path, check=True)

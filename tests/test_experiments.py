@@ -13,7 +13,7 @@ TINY = ["network.image_size=24", "train.epochs=2", "forest.trees=5", "boosting.r
 
 
 @pytest.fixture
-def script(drawn, tmp_path, monkeypatch):
+def script(drawn, tmp_path, monkeypatch, quick_compilation):
     np.savez(tmp_path / "phantom.npz", **drawn)
     monkeypatch.syspath_prepend(SCRIPTS)
     monkeypatch.setattr("harness.load_api", lambda: None)  # It sets up a whole process.
@@ -22,7 +22,7 @@ def script(drawn, tmp_path, monkeypatch):
         out, line = tmp_path / "out", f"{name} --preset quick --backbones {backbones}".split()
         line += [f"--set={setting}" for setting in (*TINY, *settings)]
         monkeypatch.setattr(sys, "argv", [*line, f"--data={tmp_path}/phantom.npz", f"--out={out}"])
-        runpy.run_path(SCRIPTS / f"{name}.py", run_name="__main__")
+        runpy.run_path(f"{SCRIPTS}/{name}.py", run_name="__main__")
         page = (out / "results.md").read_text()
         assert "synthetic" in page
         links = [line.partition("](")[2][:-1] for line in page.splitlines() if "](" in line]

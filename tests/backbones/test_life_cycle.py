@@ -13,13 +13,6 @@ from pneumojax.data.dataset import Rows
 ONE_OF_EACH_FAMILY = ("plain_cnn", "resnet18", "squeezenet", "dilated_cnn")
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
 @pytest.mark.parametrize(
     "name",
     [
@@ -27,7 +20,7 @@ def quick_compilation():
         for n in BACKBONES
     ],
 )
-def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path):
+def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path, quick_compilation):
     size = max(32, BACKBONES[name].smallest_image)
     config = NetworkConfig(backbone=name, image_size=size, hidden=(), dropout=0)
     # An odd batch keeps the step on one device, which compiles sooner.

@@ -55,6 +55,7 @@ def test_the_winner_is_chosen_on_validation_and_runs_from_its_config(grid, vecto
     assert_same(row, pneumojax.run(grid.best_config, vectors, tmp_path))
 
 
+@pytest.mark.slow
 def test_cells_from_a_file_are_separate_runs(vectors, tmp_path):
     (tmp_path / "cells.csv").write_text(
         "Classifier;transforms;graph.metric;graph.scope\r\nsvm;pca,graph;cosine;cohort\r\n;;;\r\ntree;;;\r\n"
@@ -153,13 +154,13 @@ def test_the_page_leads_with_validation(grid, visit):
 
 
 def test_with_folds_each_chooses_its_own_cell(vectors, tmp_path, visit):
-    options = {"split": "kfold:3", "settings": {"classifier": "knn", "transforms": ""}}
+    options = {"split": "kfold:3", "settings": {"classifier": "tree", "transforms": ""}}
     found = pneumojax.ablate(
-        "cgnet", vectors, tmp_path / "grid", vary={"knn.k": [9, 11]}, **options
+        "cgnet", vectors, tmp_path / "grid", vary={"tree.depth": [3, 4]}, **options
     )
     tables = []
-    for k in (9, 11):
-        options["settings"]["knn.k"] = k
+    for k in (3, 4):
+        options["settings"]["tree.depth"] = k
         tables.append(pneumojax.run("cgnet", vectors, tmp_path / str(k), **options).predictions)
     tested = []
     for fold in range(3):

@@ -114,6 +114,7 @@ def test_folds_of_three_classes(vectors, tmp_path):
     np.testing.assert_allclose(model.predict(vectors["features"])[columns], each.mean(0))
 
 
+@pytest.mark.slow
 def test_a_frozen_backbone_stays_as_it_was_also_with_augmentation(drawn, tiny, tmp_path):
     encoders = []
     for name, extra in {"cached": {}, "augmented": {"augment.flip": True}}.items():

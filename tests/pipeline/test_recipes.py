@@ -15,7 +15,7 @@ def test_every_preset_is_valid_with_every_backbone():
                 assert not (experiment.network.frozen and experiment.network.weights == "random")
 
 
-@pytest.mark.parametrize("texture", ["alone", "joined"])
+@pytest.mark.parametrize("texture", ["alone", pytest.param("joined", marks=pytest.mark.slow)])
 def test_texture_features_and_enhancement_are_stored(texture, drawn, tiny, tmp_path):
     settings = {"texture": texture, "classifier": "forest", "forest.trees": 9}
     run = pneumojax.run("dilated-cnn", drawn, tmp_path, **tiny, settings=settings)

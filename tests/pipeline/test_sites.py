@@ -28,7 +28,7 @@ def by_id(run):
     return run.predictions.set_index("id")["p_covid"].sort_index()
 
 
-@pytest.mark.parametrize("scope", ["bank", "cohort"])
+@pytest.mark.parametrize("scope", ["bank", pytest.param("cohort", marks=pytest.mark.slow)])
 def test_test_labels_and_order_change_nothing(scope, pooled, tmp_path):
     rng, test = np.random.default_rng(0), np.flatnonzero(pooled["splits"] == "test")
     order = np.r_[: test[0], rng.permutation(test)]
@@ -75,6 +75,7 @@ def test_each_site_has_its_figures_and_one_class_has_no_auc(gcn, pooled, visit):
     assert "solo" in page.inner_text("#site-counts")
 
 
+@pytest.mark.slow
 def test_each_site_is_left_out_in_turn(pooled, tmp_path):
     run = pneumojax.run("multisite-gcn", pooled, tmp_path, split="leave-site-out", settings=SHORT)
     tested = run.predictions.query("split == 'test'").set_index("id").loc[pooled["ids"]]
