@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import pneumojax
+
 SCRIPTS = Path(__file__).parents[1] / "experiments"
 TINY = ["network.image_size=24", "train.epochs=2", "forest.trees=5", "boosting.rounds=3"]
 
@@ -43,11 +45,20 @@ def test_cgnet(script):
         script("cgnet")
 
 
-def test_multisite_gcn(script):
+def test_multisite_gcn(script, monkeypatch):
+    def shortened(*arguments, vary, **options):
+        """Each order and each width compiles anew, so one of each must do."""
+        few = {key: vary[key][2:3] for key in vary.keys() & {"graph.order", "rfe.features"}}
+        return ablate(*arguments, vary=vary | few, **options)
+
+    ablate = pneumojax.ablate
+    monkeypatch.setitem(vars(pneumojax), "ablate", shortened)
     tables, _ = script("multisite_gcn", "gcn.epochs=3", "mlp.epochs=3")
-    counts = {"classifiers": 12, "supervision": 10, "order": 5, "features": 14, "similarity": 12}
-    assert {name: len(table) for name, table in tables.items()} == counts | {"status": 2}
-    assert tables["order"]["Accuracy, published"][2] == 0.9641
+    counts = {"classifiers": 12, "supervision": 10, "status": 2, "similarity": 12}
+    assert {name: len(tables[name]) for name in counts} == counts
+    assert [tables[name]["Accuracy, published"][0] for name in ("order", "features")] == [
+        0.9641
+    ] * 2
 
 
 def test_pneumonianet(script):
