@@ -5,6 +5,7 @@ import errno
 import os
 import re
 import signal
+import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -28,11 +29,18 @@ def handled() -> Iterator[None]:
     if previous is signal.default_int_handler:
         signal.signal(signal.SIGINT, _stop)
     warnings.showwarning = mend_or_show
+    sys.unraisablehook = _unraisable  # It stays, as the writes can end while Python exits.
     try:
         yield
     finally:
         warnings.showwarning = show
         signal.signal(signal.SIGINT, previous)
+
+
+def _unraisable(event: Any) -> None:
+    """Once a checkpoint has failed, each of its unfinished writes reports to a closed loop."""
+    if str(event.exc_value) != "Event loop is closed":
+        sys.__unraisablehook__(event)
 
 
 def _stop(*_: object) -> NoReturn:
