@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import logging
 import os
 import re
 import signal
@@ -29,7 +30,9 @@ def handled() -> Iterator[None]:
     if previous is signal.default_int_handler:
         signal.signal(signal.SIGINT, _stop)
     warnings.showwarning = mend_or_show
-    sys.unraisablehook = _unraisable  # It stays, as the writes can end while Python exits.
+    # These two stay, as a failed checkpoint's other writes can end while Python exits.
+    sys.unraisablehook = _unraisable
+    logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     try:
         yield
     finally:
