@@ -126,6 +126,7 @@ def test_cleaning_leaves_no_overlap_and_no_copy(seed):
         assert set(kept.patients[kept.splits == a]) & set(kept.patients[kept.splits == b]) <= {""}
 
 
+@pytest.mark.slow
 @pytest.mark.real_data
 def test_the_known_faults_of_the_real_sets(real_data, tmp_path):
     xray, ct, chest = (

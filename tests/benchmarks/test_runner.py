@@ -9,6 +9,7 @@ import pneumojax
 from pneumojax import InputError, cli
 
 
+@pytest.mark.slow
 def test_bench_compares_with_the_fastest_peer_at_the_users_sizes(command, tmp_path):
     choice = ("--case", "Chebyshev", "--size", "rows=90", "--peer", "numpy", "--rounds", 1)
     done = command("bench", "kernels", *choice, "--out", tmp_path)

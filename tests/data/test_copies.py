@@ -89,6 +89,7 @@ def test_near_copies_under_two_labels_unless_slices_of_one_scan(patients, torn):
     assert list(under_two_labels(sources.read(rows, 0), np.ones(2, bool))) == [torn, torn]
 
 
+@pytest.mark.slow
 @pytest.mark.real_data
 @pytest.mark.parametrize("name", ["chest_xray", "pneumoniamnist.npz"])
 def test_different_chests_are_not_joined(real_data, name):

@@ -100,6 +100,7 @@ def test_a_finished_run_is_kept(trained, image_folder, tiny):
         pneumojax.predict(trained.path, image_folder, trained.path / "predictions.csv")
 
 
+@pytest.mark.slow
 def test_folds_of_three_classes(vectors, tmp_path):
     labels = np.where(vectors["patients"] % 3, vectors["labels"], "viral")
     results = pneumojax.run("cgnet", vectors | {"labels": labels}, tmp_path, split="kfold:3")
