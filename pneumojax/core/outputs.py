@@ -22,6 +22,17 @@ FORMULA = r"(?![+-]\d*\.?\d+$)([=+@\t\r-])"
 
 
 @dataclasses.dataclass(frozen=True)
+class Written:
+    """A command's finished folder, which holds a page."""
+
+    path: Path
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+
+@dataclasses.dataclass(frozen=True)
 class OutputFolder:
     """A folder in which a command owns some names. Anything else in it is left alone.
 

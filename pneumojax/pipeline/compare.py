@@ -25,16 +25,11 @@ SPLITS = ("test", "validation")
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
+class Comparison(outputs.Written):
     """What `compare` returns: its folder, the content of comparison.json, and its pairs."""
 
-    path: Path
     summary: dict[str, Any] = dataclasses.field(repr=False)
     pairs: pd.DataFrame = dataclasses.field(repr=False)
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
 
 @dataclasses.dataclass(frozen=True)

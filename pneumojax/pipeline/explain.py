@@ -27,17 +27,12 @@ PICTURES = ("overlays/[0-9]*-*.png", "averages/[0-9]*-*.png", "inner/[0-9]*-*.pn
 
 
 @dataclasses.dataclass(frozen=True)
-class Explanation:
+class Explanation(outputs.Written):
     """What `explain` returns: its folder, and its two tables and the maps in it."""
 
-    path: Path
     table: pd.DataFrame = dataclasses.field(repr=False)
     maps: np.ndarray | None = dataclasses.field(repr=False)
     neighbors: pd.DataFrame | None = dataclasses.field(repr=False)
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
 
 def explain(

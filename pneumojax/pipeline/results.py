@@ -37,16 +37,11 @@ class HeldOut(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Results:
+class Results(outputs.Written):
     """What `run` and `evaluate` return: their folder, and the content of two of its files."""
 
-    path: Path
     metrics: dict[str, Any] = dataclasses.field(repr=False)
     predictions: pd.DataFrame = dataclasses.field(repr=False)
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
 
 def provenance(dataset: Dataset) -> dict[str, Any]:

@@ -18,7 +18,7 @@ from pneumojax.pipeline.ablation.grid import Cell, Grid
 from pneumojax.pipeline.ablation.outcomes import DivergedJob, Job
 from pneumojax.pipeline.ablation.scoring import Placed, Scores, best, nested, score, studies
 from pneumojax.pipeline.batch_controls import SORTED
-from pneumojax.pipeline.chain import RESULT
+from pneumojax.pipeline.chain import RESULT, chains
 from pneumojax.pipeline.study import Study, prepare
 from pneumojax.report import ablation as page
 
@@ -26,16 +26,11 @@ FILES = ("ablation.json", "results.csv", "best_config.json", *page.FILES)
 
 
 @dataclasses.dataclass(frozen=True)
-class Ablation:
+class Ablation(outputs.Written):
     """What `ablate` returns: its folder, and the content of ablation.json and results.csv."""
 
-    path: Path
     summary: dict[str, Any] = dataclasses.field(repr=False)
     results: pd.DataFrame = dataclasses.field(repr=False)
-
-    @property
-    def report(self) -> Path:
-        return self.path / "report.html"
 
     @property
     def best_config(self) -> Path:
@@ -120,7 +115,7 @@ def _batch(cell: Cell) -> dict[str, Any]:
 def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed], list[Any]]:
     """Each possible cell with its data, and the others with their reasons."""
     grid.check_effects(images=True)  # Before the data is read, as far as that goes.
-    studies: dict[object, Study] = {}
+    prepared: dict[object, Study] = {}
     placed, skipped = [], []
     for cell in grid.cells:
         experiment, network = cell.experiment, cell.experiment.network
@@ -131,12 +126,12 @@ def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed]
             continue
         donor = Path(network.weights).expanduser().is_dir() and (network.weights, network.backbone)
         key = (experiment.data, experiment.split, network.image_size, donor)
-        if key not in studies:
-            studies[key] = prepare(experiment, source, test)
-            grid.check_effects(studies[key].dataset.inputs.are_images)
+        if key not in prepared:
+            prepared[key] = prepare(experiment, source, test)
+            grid.check_effects(prepared[key].dataset.inputs.are_images)
         try:
-            studies[key].check(Job(studies[key], experiment).chain)
-            placed.append((cell, studies[key]))
+            prepared[key].check(Job(prepared[key], experiment).chain)
+            placed.append((cell, prepared[key]))
         except InputError as error:
             skipped.append({"values": cell.values, "reason": str(error)})
     lines = [f"{page.describe(cell['values'])}: {cell['reason']}" for cell in skipped]  # type: ignore[arg-type]
@@ -188,9 +183,7 @@ def _extends(earlier: Path, contents: list[str]) -> bool:
 
 def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
     cell, study = winner
-    names = ["no_graph", "random_graph"] * cell.experiment.has_graph + [
-        "site_only"
-    ] * study.has_sites
+    names = [name for name in chains(cell.experiment, study.has_sites) if name != RESULT]
     found = {}
     for name in names:
         (control,), _ = score([winner], seeds, name)
