@@ -1,11 +1,25 @@
 """Two-dimensional convolution, in the form that is fastest for its shape."""
 
+import functools
+import math
+from typing import Literal
+
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
+from pneumojax.backbones import forms, products, winograd
 from pneumojax.backbones.depthwise import depthwise
-from pneumojax.backbones.forms import use_cpu_forms
+from pneumojax.backbones.forms import Precision, stored
 from pneumojax.backbones.windows import Window
+
+# Below these, transforming the maps or the kernel costs Winograd's form more than it saves.
+WINOGRAD_CHANNELS = 32
+WINOGRAD_TILES = {"float32": 32, "bfloat16": 128}
+# Below this, a patch's cells are too short to be copied as vectors.
+PATCH_CHANNELS = 16
+Shape = tuple[int, ...]
 
 
 def convolve(
@@ -16,16 +30,20 @@ def convolve(
     The shapes give the number of groups. The default padding is half the kernel's extent.
     """
     window = Window.of((kernel.shape[0], kernel.shape[1]), stride, padding, dilation)
-    groups = x.shape[3] // kernel.shape[2]
-    if not use_cpu_forms():
-        return _xla(x, kernel, window)
-    if groups == 1:
-        return _dense(x, kernel, window)
-    if groups == x.shape[3] == kernel.shape[3]:
+    groups, precision = x.shape[3] // kernel.shape[2], forms.current().precision
+    if not forms.use_cpu_forms():
+        return _xla(x.astype(precision), kernel.astype(precision), window).astype(x.dtype)
+    if 1 < groups == x.shape[3] == kernel.shape[3]:
         return depthwise(x, kernel, window)
-    # XLA expands a grouped kernel to a dense one.
-    pairs = zip(jnp.split(x, groups, 3), jnp.split(kernel, groups, 3), strict=True)
-    return jnp.concatenate([_dense(*pair, window) for pair in pairs], 3)
+    if groups > 1:  # Copying each group out and back takes longer than multiplying by zeros.
+        group = np.arange(kernel.shape[3]) // (kernel.shape[3] // groups)
+        own = np.arange(x.shape[3])[:, None] // kernel.shape[2] == group
+        kernel = jnp.where(own[None, None], jnp.tile(kernel, (1, 1, groups, 1)), 0)
+    # Unless barriers hold, the forms below beat XLA's only where they copy next to nothing.
+    small = window.size == (1, 1) or x.shape[1] < window.size[0] or x.shape[2] < window.size[1]
+    if dilation == 1 and (small or forms.current().staged):
+        return _dense(x, kernel, window, precision, x.shape)
+    return _xla(x, kernel, window)
 
 
 def _xla(x: Array, kernel: Array, window: Window) -> Array:
@@ -40,11 +58,53 @@ def _xla(x: Array, kernel: Array, window: Window) -> Array:
     )
 
 
-def _dense(x: Array, kernel: Array, window: Window) -> Array:
-    # XLA's convolution is far slower than its matrix product for a 1×1 kernel, and for a map
-    # smaller than the kernel.
-    if window.size == (1, 1) or x.shape[1] < window.size[0] or x.shape[2] < window.size[1]:
-        patches = jnp.concatenate(window.taps(x), 3)
-        rows = patches.reshape(-1, patches.shape[3]) @ kernel.reshape(-1, kernel.shape[3])
-        return rows.reshape(*patches.shape[:3], -1)
-    return _xla(x, kernel, window)
+def _form(
+    shape: Shape, kernel: Shape, window: Window, precision: Precision
+) -> Literal["winograd", "patches", "narrow"]:
+    if window.size == (3, 3) and window.stride == 1 and min(kernel[2:]) >= WINOGRAD_CHANNELS:
+        tiles = shape[0] * math.prod(winograd.tile_counts(shape, window))
+        if tiles >= WINOGRAD_TILES[precision]:
+            return "winograd"
+    return "patches" if window.size == (1, 1) or kernel[2] >= PATCH_CHANNELS else "narrow"
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
+def _dense(x: Array, kernel: Array, window: Window, precision: Precision, shape: Shape) -> Array:
+    """XLA's own gradients transpose every map, and multiply a stride's gaps."""
+    return _forward(x, kernel, window, precision, shape)[0]
+
+
+def _forward(
+    x: Array, kernel: Array, window: Window, precision: Precision, shape: Shape
+) -> tuple[Array, tuple[Array, Array]]:
+    form = _form(shape, kernel.shape, window, precision)
+    if form == "winograd":
+        return winograd.forward(x, kernel, window)
+    if form == "narrow":
+        return _xla(x := stored(x), kernel, window), (x, kernel)
+    rows, kernel = products.patches(x, window, precision), stored(kernel.astype(precision))
+    y = products.product(rows, kernel.reshape(rows.shape[1], -1))
+    return stored(y.reshape(shape[0], *window.positions(shape), -1)), (rows, kernel)
+
+
+def _backward(
+    window: Window, precision: Precision, shape: Shape, saved: tuple[Array, Array], dy: Array
+) -> tuple[Array, Array]:
+    x, kernel = saved
+    form = _form(shape, (*window.size, *kernel.shape[-2:]), window, precision)
+    if form == "winograd":
+        return winograd.backward(x, kernel, dy, window, shape)
+    if form == "narrow":
+        taps = window.unpadded.taps(stored(window.pad(x)))
+        columns = stored(jnp.stack([tap.transpose(3, 0, 1, 2) for tap in taps]))
+        columns = columns.reshape(len(taps) * shape[3], -1)
+    else:
+        columns = products.transposed(x)
+    change = products.patches(dy, Window((1, 1)), columns.dtype)
+    dkernel = products.product(columns, change).reshape(kernel.shape)
+    matrix = kernel.reshape(-1, kernel.shape[3])
+    drows = jnp.einsum("po,co->pc", change, matrix, preferred_element_type=jnp.float32)
+    return products.patches_gradient(drows, window, shape), stored(dkernel)
+
+
+_dense.defvjp(_forward, _backward)

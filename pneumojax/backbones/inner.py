@@ -66,6 +66,13 @@ def stage_names(encoder: Encoder, image_size: int) -> list[str]:
     return list(stages.values())
 
 
+def early_modules(encoder: Encoder, image_size: int, stride: int) -> set[str]:
+    """The modules whose maps are at most `stride` times smaller than the image."""
+    shapes = map_shapes(encoder, image_size)
+    # Unpadded layers trim their maps, so the line is drawn half-way to the next stride.
+    return {name for name, shape in shapes.items() if 1.5 * stride * shape[0] > image_size}
+
+
 def select(encoder: Encoder, images: Array, names: tuple[str, ...]) -> list[Array]:
     """The maps of `feature_maps` as a list, and not jitted."""
     found: dict[str, Array] = {}

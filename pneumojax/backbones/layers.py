@@ -90,10 +90,11 @@ class BatchNorm(nnx.Module):
     def __call__(self, x: Array, *, train: bool) -> Array:
         mean, var = self.mean[...], self.var[...]
         if train:
-            rows = x.reshape(-1, x.shape[-1])
-            mean, var = rows.mean(0), rows.var(0)
+            mean, count = x.mean((0, 1, 2)), x.size // x.shape[3]
+            # The variance is least about the mean, so no gradient passes that way.
+            var = jnp.square(x - lax.stop_gradient(mean)[None, None, None]).mean((0, 1, 2))
             self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
-            self.var[...] = 0.9 * self.var[...] + 0.1 * var * (len(rows) / max(1, len(rows) - 1))
+            self.var[...] = 0.9 * self.var[...] + 0.1 * var * (count / max(1, count - 1))
         scale = self.scale[...] * lax.rsqrt(var + self.epsilon)
         return x * scale[None, None, None] + (self.bias[...] - mean * scale)[None, None, None]
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from pneumojax.backbones import forms
 from pneumojax.backbones.head import Activation, Head, Layer
 from pneumojax.backbones.registry import backbone_class
 from pneumojax.core.errors import InputError
@@ -29,6 +30,9 @@ class NetworkConfig:
     activation: Activation = setting("none", "What follows a hidden layer")
     dropout: float = setting(0.5, "Share of pooled features dropped in training", 0, 0.95)
     features: Layer = setting("hidden", "The layer whose output goes on to the graph")
+    precision: Literal["auto", "float32", "bfloat16"] = setting(
+        "float32", "Of convolutions; auto trains in the faster one, and predicts in float32"
+    )
 
     def check(self) -> None:
         kind = backbone_class(self.backbone)
@@ -49,7 +53,7 @@ class Encoder(nnx.Module):
 
     def __init__(self, config: NetworkConfig, rngs: nnx.Rngs):
         self.backbone = backbone_class(config.backbone)(rngs, **config.backbone_options())
-        self.pooling = config.pooling
+        self.pooling, self.precision = config.pooling, config.precision
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
         """Encode grey images `[n, height, width]` with values from 0 to 255."""
@@ -57,7 +61,11 @@ class Encoder(nnx.Module):
 
     def maps(self, images: Array, *, train: bool = False) -> Array:
         """The backbone's last feature maps, `[n, rows, columns, width]`."""
-        return self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
+        precision = self.precision
+        if precision == "auto":  # A stored model then predicts alike on any hardware.
+            precision = forms.fastest_precision() if train else "float32"
+        with forms.tracing(precision=precision):
+            return self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
 
     def pool(self, maps: Array) -> Array:
         return maps.mean((1, 2)) if self.pooling == "average" else maps.reshape(len(maps), -1)

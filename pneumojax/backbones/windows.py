@@ -37,11 +37,18 @@ class Window(NamedTuple):
         )
         return rows, columns
 
+    @property
+    def unpadded(self) -> "Window":
+        return self._replace(padding=((0, 0), (0, 0)))
+
+    def pad(self, x: Array, fill: float = 0) -> Array:
+        edges = [(0, 0, 0), *((*padding, 0) for padding in self.padding), (0, 0, 0)]
+        return lax.pad(x, np.array(fill, x.dtype), edges)
+
     def taps(self, x: Array, fill: float = 0) -> list[Array]:
         """For each cell of the window, row by row, what it sees at every position."""
         rows, columns = ((count - 1) * self.stride + 1 for count in self.positions(x.shape))
-        edges = [(0, 0, 0), *((*padding, 0) for padding in self.padding), (0, 0, 0)]
-        x = lax.pad(x, np.array(fill, x.dtype), edges)
+        x = self.pad(x, fill)
         n, channels, strides = len(x), x.shape[3], (1, self.stride, self.stride, 1)
         corners = [(i * self.dilation, j * self.dilation) for i, j in np.ndindex(self.size)]
         return [

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import os
+import secrets
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
@@ -12,6 +13,8 @@ from pathlib import Path
 import filelock
 import numpy as np
 
+from pneumojax.core import processes
+from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 
 PACKAGE = Path(__file__).parent.parent
@@ -72,6 +75,38 @@ def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
             raise
         partial.rename(folder)
     return folder
+
+
+def joint_stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
+    """`stage`, for work that all processes do together. `build` writes only in the first."""
+    if processes.leads():
+
+        def together(partial: Path) -> None:
+            processes.agreed(True)
+            build(partial)
+
+        folder = stage(name, key, together)
+        processes.agreed(False)
+        return folder
+    folder = root() / name / key
+    while processes.agreed(False):
+        build(folder.with_suffix(".partial"))
+    return folder
+
+
+def check_shared() -> None:
+    """Refuse processes that do not see the same cache."""
+    from jax.experimental import multihost_utils
+
+    root().mkdir(parents=True, exist_ok=True)
+    mark = root() / f"shared-{processes.agreed(np.int32(secrets.randbits(31)))}"
+    if processes.leads():
+        mark.touch()
+    processes.agreed(True)
+    seen = multihost_utils.process_allgather(mark.exists())
+    mark.unlink(missing_ok=True)
+    if not seen.all():
+        raise InputError("Set PNEUMOJAX_CACHE to one folder that all the processes share.")
 
 
 @contextlib.contextmanager

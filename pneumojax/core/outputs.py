@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import DTypeLike
 
+from pneumojax.core import processes
 from pneumojax.core.errors import InputError
 
 STAGING = ".pneumojax-partial"
@@ -68,6 +69,10 @@ class OutputFolder:
     @contextlib.contextmanager
     def write(self, overwrite: bool) -> Iterator[Path]:
         """Yield an empty folder, and move its contents into place if the block succeeds."""
+        if not processes.leads():
+            with tempfile.TemporaryDirectory() as discarded:
+                yield Path(discarded)
+            return
         self.check(overwrite)
         self.path.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock := self.path / f"{STAGING}.lock"):
@@ -120,8 +125,9 @@ def output_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=STAGING, dir=path.parent) as folder:
         yield Path(folder) / path.name
-        _sync(Path(folder) / path.name)
-        (Path(folder) / path.name).replace(path)
+        if processes.leads():
+            _sync(Path(folder) / path.name)
+            (Path(folder) / path.name).replace(path)
 
 
 def _sync(path: Path) -> None:

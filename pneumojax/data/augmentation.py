@@ -18,9 +18,12 @@ class Augmentation:
     rotation: float = setting(0.0, "Degrees", 0, 180)
     shear: float = setting(0.0, "Degrees", 0, 60)
     zoom: float = setting(0.0, "Share of the size, in or out", 0, 0.9)
+    stretch: float = setting(0.0, "Share by which the width alone grows or shrinks", 0, 0.9)
     shift: float = setting(0.0, "Share of the side", 0, 0.5)
     brightness: float = setting(0.0, "Share of the grey range", 0, 1)
     contrast: float = setting(0.0, "Share of the contrast about the image's mean", 0, 1)
+    gamma: float = setting(0.0, "Logarithm of the power to which grey values are raised", 0, 2)
+    sharpness: float = setting(0.0, "Share of the finest detail, added or taken away", 0, 1)
     noise: float = setting(0.0, "Deviation of Gaussian noise, as a share of the grey range", 0, 1)
 
     @property
@@ -35,17 +38,25 @@ class Augmentation:
         key, noise_key = jax.random.split(key)
         draws = jax.random.uniform(key, (8,), minval=-1)
         flip, turn, slant, zoom, down, right, brightness, contrast = draws
+        stretch, gamma, sharpness = jax.random.uniform(jax.random.fold_in(key, 1), (3,), minval=-1)
         if self.flip:
             image = jnp.where(flip > 0, image[:, ::-1], image)
-        if self.rotation or self.shear or self.zoom or self.shift:
+        if self.rotation or self.shear or self.zoom or self.stretch or self.shift:
             size = len(image)
             centre = (size - 1) / 2
             y, x = (jnp.indices((size, size), jnp.float32) - centre) / (1 + zoom * self.zoom)
-            x = x + jnp.tan(jnp.deg2rad(slant * self.shear)) * y
+            x = x / (1 + stretch * self.stretch) + jnp.tan(jnp.deg2rad(slant * self.shear)) * y
             angle = jnp.deg2rad(turn * self.rotation)
             rows = jnp.cos(angle) * y - jnp.sin(angle) * x + centre + down * self.shift * size
             columns = jnp.sin(angle) * y + jnp.cos(angle) * x + centre + right * self.shift * size
             image = map_coordinates(image, [rows, columns], order=1, mode="nearest")
+        if self.sharpness:
+            edged = jnp.pad(image, 1, mode="edge")
+            edged = edged[:-2] + edged[1:-1] + edged[2:]
+            smooth = (edged[:, :-2] + edged[:, 1:-1] + edged[:, 2:]) / 9
+            image += sharpness * self.sharpness * (image - smooth)
+        if self.gamma:
+            image = 255 * jnp.clip(image / 255, 0, 1) ** jnp.exp(gamma * self.gamma)
         image += (
             contrast * self.contrast * (image - image.mean()) + 255 * brightness * self.brightness
         )

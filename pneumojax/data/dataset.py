@@ -1,6 +1,7 @@
 """The two kinds of row that flow through the pipeline."""
 
 import dataclasses
+import mmap
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,11 @@ class Rows:
         return len(self.index)
 
     def __getitem__(self, rows: np.ndarray | slice | int) -> np.ndarray:
-        return np.asarray(self.pool[self.index[rows]])
+        found = np.asarray(self.pool[self.index[rows]])
+        if getattr(self.pool, "mode", "") == "r" and hasattr(mmap, "MADV_DONTNEED"):
+            # A mapped file would otherwise become resident as a whole.
+            self.pool._mmap.madvise(mmap.MADV_DONTNEED)  # type: ignore[attr-defined]
+        return found
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows(self.pool, self.index[rows])

@@ -1,4 +1,4 @@
-"""The dilated CNN paper's preprocessing: fixed changes to every image, in training and after."""
+"""Fixed changes to every image, in training and after."""
 
 import dataclasses
 
@@ -11,14 +11,22 @@ from pneumojax.data.dataset import Dataset, Rows
 
 @dataclasses.dataclass(frozen=True)
 class Enhancement:
-    """Three steps in this order, on grey values from 0 to 1, each clipped to that range."""
+    """Steps in this order, on grey values from 0 to 1, each clipped to that range.
 
+    The last three are the dilated CNN paper's.
+    """
+
+    standardize: bool = setting(False, "Give every image the mean 0.5 and the deviation 0.2")
     brightness: float = setting(0.0, "Added to every grey value, as a share of the range", -1, 1)
     contrast: float = setting(1.0, "α of αx + β, where β keeps the middle grey in place", 0.1, 10)
     expansion: float = setting(0.0, "Values are multiplied by 1 + this × the image's mean", 0, 10)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
-        x = np.clip(images / np.float32(255) + self.brightness, 0, 1)
+        x = images / np.float32(255)
+        if self.standardize:
+            mean, deviation = (of(x, (-2, -1), keepdims=True) for of in (np.mean, np.std))
+            x = np.clip(0.5 + 0.2 * (x - mean) / np.maximum(deviation, 1e-3), 0, 1)
+        x = np.clip(x + self.brightness, 0, 1)
         x = np.clip(self.contrast * (x - 0.5) + 0.5, 0, 1)
         x = np.clip(x * (1 + self.expansion * x.mean((-2, -1), keepdims=True)), 0, 1)
         return np.rint(255 * x).astype(np.uint8)

@@ -13,7 +13,7 @@ from pneumojax.data.classes import DataConfig
 from pneumojax.data.enhancement import Enhancement
 from pneumojax.data.splits import SplitConfig
 from pneumojax.graphs import GraphConfig
-from pneumojax.training import Supervision, TrainConfig
+from pneumojax.training import NetworkTraining, Supervision
 from pneumojax.transforms import PCA, RFE
 
 TRANSFORMS = ["graph", "pca", "rfe"]
@@ -39,7 +39,7 @@ class Experiment:
     enhance: Enhancement = Enhancement()
     network: NetworkConfig = NetworkConfig()
     augment: Augmentation = Augmentation()
-    train: TrainConfig = TrainConfig()
+    train: NetworkTraining = NetworkTraining()
     supervision: Supervision = Supervision()
     texture: Literal["none", "joined", "alone"] = setting(
         "none", "Haralick features: beside the network's, or in place of a network"

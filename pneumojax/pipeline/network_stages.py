@@ -13,9 +13,9 @@ from flax import nnx
 from jax import Array
 
 from pneumojax import training
-from pneumojax.backbones import Head, Network, NetworkConfig, weights
+from pneumojax.backbones import Head, Network, NetworkConfig, forms, inner, weights
 from pneumojax.backbones.network import Encoder
-from pneumojax.core import cache
+from pneumojax.core import cache, processes
 from pneumojax.core.errors import InputError
 from pneumojax.core.plugins import code_of
 from pneumojax.data.dataset import Dataset, Features, Rows
@@ -28,7 +28,7 @@ def environment(*sources: str) -> tuple[object, ...]:
     """What a stage's numbers depend on, beside its settings and its input."""
     versions = [importlib.metadata.version(name) for name in ("jax", "flax", "optax", "pillow")]
     code = cache.code("backbones/**/*.py", "data/images.py", "pipeline/network_stages.py", *sources)
-    return versions, jax.devices()[0].device_kind, jax.device_count(), code
+    return versions, jax.devices()[0].device_kind, forms.fastest_precision(), code
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -76,9 +76,11 @@ def encode_cached(encoder: Encoder, dataset: Dataset) -> np.ndarray:
     )
 
     def build(folder: Path) -> None:
-        np.save(folder / "pooled.npy", encode(encoder, dataset.inputs.take(first)))
+        pooled = encode(encoder, dataset.inputs.take(first))
+        if processes.leads():
+            np.save(folder / "pooled.npy", pooled)
 
-    return np.load(cache.stage("features", key, build) / "pooled.npy")[back]
+    return np.load(cache.joint_stage("features", key, build) / "pooled.npy")[back]
 
 
 def _identity(encoder: Encoder) -> tuple[object, ...]:
@@ -105,6 +107,7 @@ def train_network(
 ) -> list[Stage]:
     """One fold's network after plain training and then, if asked for, after supervision."""
     dataset, config = experiment.enhance.apply(dataset), experiment.network
+    experiment = dataclasses.replace(experiment, train=experiment.train.for_rows(len(fold.train)))
     start_key, train_key = jax.random.split(key)
     start = starting_network(config, int(labels.max()) + 1, start_key, donor)
     first = _train(experiment, start, dataset, labels, fold, train_key)
@@ -116,6 +119,18 @@ def train_network(
     )
     second_key = jax.random.fold_in(train_key, 2**31 - 1)
     return [first, _train(second, first[0], dataset, labels, fold, second_key, weight)]
+
+
+def _trainable(experiment: Experiment, network: Network) -> nnx.filterlib.Filter:
+    config, stride = experiment.network, experiment.train.freeze
+    if config.frozen:
+        return nnx.All(nnx.Param, nnx.PathContains("head"))
+    early = inner.early_modules(network.encoder, config.image_size, stride) if stride else set()
+
+    def later(path: tuple[object, ...], _: object) -> bool:
+        return path[0] == "head" or ".".join(map(str, path[2:-1])) not in early
+
+    return nnx.All(nnx.Param, later)
 
 
 def _train(
@@ -142,7 +157,6 @@ def _train(
             objective = training.class_mean_objective(
                 vectors, labels[fold.train], config.features, supervision
             )
-        in_head = nnx.All(nnx.Param, nnx.PathContains("head"))
         name = "the head" if config.frozen else config.backbone
         trained, history = training.fit(
             part,
@@ -151,14 +165,15 @@ def _train(
             experiment.train,
             key,
             name=name + " with supervision" * (objective is not None),
-            trainable=in_head if config.frozen and not head_only else nnx.Param,
+            trainable=nnx.Param if head_only else _trainable(experiment, network),
             augmentation=experiment.augment,
             objective=objective,
             folder=folder / "checkpoints",
         )
-        weights.save(folder / "weights.safetensors", weights.to_arrays(trained))
-        np.save(folder / "history.npy", np.stack(history))
-        shutil.rmtree(folder / "checkpoints", ignore_errors=True)
+        if processes.leads():
+            weights.save(folder / "weights.safetensors", weights.to_arrays(trained))
+            np.save(folder / "history.npy", np.stack(history))
+            shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
     stage_key = cache.fingerprint(
         *weights.to_arrays(network).values(),
@@ -171,7 +186,7 @@ def _train(
         *(column[rows] for rows in fold[:2] for column in (dataset.digests, labels)),
         environment("training/*.py", "data/augmentation.py"),
     )
-    folder = cache.stage("networks", stage_key, build)
+    folder = cache.joint_stage("networks", stage_key, build)
     stored = safetensors.numpy.load_file(folder / "weights.safetensors")
     trained = weights.from_arrays(lambda: part, stored)
     if not isinstance(trained, Network):

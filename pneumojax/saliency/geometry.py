@@ -13,7 +13,7 @@ from jax.extend.core import Jaxpr, JaxprEqn, Var
 from jax.typing import ArrayLike
 
 from pneumojax.backbones import inner
-from pneumojax.backbones.forms import plain_forms
+from pneumojax.backbones.forms import tracing
 from pneumojax.backbones.network import Encoder
 
 
@@ -38,7 +38,7 @@ def cell_centers(encoder: Encoder, image_size: int, layer: str | None = None) ->
     def maps(encoder: Encoder, images: jax.Array) -> jax.Array:
         return encoder.maps(images) if layer is None else inner.select(encoder, images, (layer,))[0]
 
-    with plain_forms():
+    with tracing(plain=True):
         traced = jax.make_jaxpr(maps)(encoder, jnp.zeros((1, image_size, image_size), jnp.uint8))
     grids: list[Grid | None] = [None] * len(traced.jaxpr.invars)
     (grid,) = _follow(traced.jaxpr, [*grids[1:], _tiling((image_size, image_size))])

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 
+from pneumojax.core import processes
 from pneumojax.core.progress import log, silenced
 
 Tree = TypeVar("Tree")
@@ -67,5 +68,6 @@ def restore(folder: Path, like: Tree) -> tuple[int, Tree]:
             if getattr(error, "errno", None) not in (None, errno.ENOENT):
                 raise  # The disk is at fault, and the step may be whole.
             log.info("Checkpoint %d is damaged, so training goes on from before it.", step)
+            processes.agreed(True)  # No process is still reading it.
             shutil.rmtree(folder / str(step), ignore_errors=True)
     return 0, like

@@ -1,6 +1,7 @@
 """Training settings, and the optimiser that they describe."""
 
 import dataclasses
+import math
 from typing import Literal
 
 import jax
@@ -10,6 +11,7 @@ import optax
 from pneumojax.core.settings import setting
 
 PATIENCE = 5
+BUDGET, MOST_EPOCHS = 400, 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +27,21 @@ class TrainConfig:
     )
     weight_decay: float = setting(0.0, "Decoupled for Adam, L2 for SGD; on kernels only", 0)
     balance: bool = setting(True, "Weight the loss so that every class counts equally")
+
+
+@dataclasses.dataclass(frozen=True)
+class NetworkTraining(TrainConfig):
+    epochs: int | None = setting(  # type: ignore[assignment]
+        40, f"Passes over the training rows; none makes it {BUDGET} / √rows", 1, 100_000
+    )
+    freeze: int = setting(
+        0, "Leave the layers untrained whose maps are at most this many times smaller", 0, 32
+    )
+
+    def for_rows(self, rows: int) -> "NetworkTraining":
+        """A small set needs more epochs than a large one, and fewer steps."""
+        epochs = self.epochs or min(MOST_EPOCHS, math.ceil(BUDGET / math.sqrt(rows)))
+        return dataclasses.replace(self, epochs=epochs)
 
 
 def make_optimizer(config: TrainConfig, steps_per_epoch: int) -> optax.GradientTransformation:

@@ -9,8 +9,10 @@ import jax
 import numpy as np
 from flax import nnx
 from jax import Array
+from jax.sharding import Mesh
 from scipy import special
 
+from pneumojax.backbones import forms
 from pneumojax.core import progress
 from pneumojax.data.dataset import Rows
 from pneumojax.training import sharding
@@ -20,9 +22,12 @@ def _call(model: Any, inputs: Array) -> Array:
     return model(inputs)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _apply(function: Callable[..., Any], graph: nnx.GraphDef, state: nnx.State, x: Array) -> Any:
-    return function(nnx.merge(graph, state), x)
+@functools.partial(forms.jit, static_argnums=(0, 1, 2))
+def _apply(
+    function: Callable[..., Any], mesh: Mesh, graph: nnx.GraphDef, state: nnx.State, x: Array
+) -> Any:
+    result = function(nnx.merge(graph, state), x)
+    return jax.lax.with_sharding_constraint(result, sharding.replicated(mesh))
 
 
 def in_batches(
@@ -33,17 +38,17 @@ def in_batches(
     Batches have one size, the last one padded. That compiles once, and gives a row the same
     result alone as in company.
     """
-    each = 8 if jax.default_backend() == "cpu" else 64
+    each = 16 if jax.default_backend() == "cpu" else 64
     size = each * jax.device_count() if rows.are_images else 512
-    mesh = sharding.data_mesh(size if rows.are_images else 1)
+    mesh = sharding.data_mesh(size) if rows.are_images else sharding.one_device()
     graph, state = nnx.split(model)
-    state = jax.device_put(state, sharding.replicated(mesh))
+    state = sharding.replicate(state, mesh)
     with progress.bar(description, len(rows)) as advance:
 
         def compute(start: int) -> Any:
-            batch = rows[np.minimum(np.arange(start, start + size), len(rows) - 1)]
-            placed = jax.device_put(batch, sharding.split_rows(mesh))
-            result = jax.device_get(_apply(function, graph, state, placed))
+            numbers = np.minimum(np.arange(start, start + size), len(rows) - 1)
+            batch = sharding.split(numbers, mesh, read=rows.__getitem__)
+            result = jax.device_get(_apply(function, mesh, graph, state, batch))
             advance(min(size, len(rows) - start))
             return result
 

@@ -1,9 +1,11 @@
 """The training loop, for any module called as `model(inputs, key) -> logits`."""
 
+import collections
 import dataclasses
 import functools
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -12,10 +14,12 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
+from jax.sharding import Mesh
 from jax.tree_util import Partial
 from scipy import special
 
-from pneumojax.core import progress
+from pneumojax.backbones import forms
+from pneumojax.core import processes, progress
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
 from pneumojax.training import checkpoints, sharding
@@ -37,6 +41,7 @@ Model = TypeVar("Model", bound=nnx.Module)
 
 CHECKPOINT_SECONDS = 10.0
 VALUES_PER_CALL = 2**22
+PREFETCH = 2
 
 
 class Examples(NamedTuple):
@@ -85,10 +90,12 @@ def fit(
     graph, params, fixed = nnx.split(model, trainable, ...)  # type: ignore[misc]
     program = Program(graph, config, augmentation or Augmentation(), steps)
     # A step on vectors is too small to gain from a second device.
-    mesh = sharding.data_mesh(config.batch_size if train.inputs.are_images else 1)
-    state = _start(program, *jax.device_put((params, fixed), sharding.replicated(mesh)))
-    state = jax.device_put(state, sharding.replicated(mesh))
-    objective = jax.device_put(objective or Partial(cross_entropy), sharding.replicated(mesh))
+    images = train.inputs.are_images
+    mesh = sharding.data_mesh(config.batch_size) if images else sharding.one_device()
+    if processes.count() > 1 and not images:
+        folder = None  # Each process has its own copy, and Orbax stores only what they share.
+    state = sharding.replicate(_start(program, *sharding.replicate((params, fixed), mesh)), mesh)
+    objective = sharding.replicate(objective or Partial(cross_entropy), mesh)
     weights = class_weights(train.labels, config.balance)
     curves = np.full((len(History._fields), config.epochs), np.nan)
     best, done = jax.device_get(state[:2]), 0
@@ -103,9 +110,8 @@ def fit(
             order = shuffled(train.labels, weights, config.batch_size, key, [epoch])
             rate = plateau_rate(config, curves[2 if validation else 0, :epoch])
             sums, first = [], epoch * steps
-            for batches in _calls(train.inputs, order):
-                placed = jax.device_put(batches, sharding.split_rows(mesh, axis=1))
-                state, outcome = _advance(program, state, objective, placed, key, first, rate)
+            for batches in _calls(train.inputs, order, mesh):
+                state, outcome = _advance(program, state, objective, batches, key, first, rate)
                 sums.append(outcome)
                 sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
                 first += len(batches.labels)
@@ -118,21 +124,31 @@ def fit(
                 raise diverged(name, f" in epoch {epoch + 1}")
             if validation and History(*curves).best_epoch == epoch + 1:
                 best = jax.tree.map(np.array, state[:2])
-            if folder and time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            if folder and processes.agreed(time.monotonic() - saved >= CHECKPOINT_SECONDS):
                 checkpoints.save(folder, epoch + 1, (state, best, curves))
                 saved = time.monotonic()
     chosen = best if validation else jax.device_get(state[:2])
     return nnx.merge(graph, *jax.device_put(chosen)), History(*curves)
 
 
-def _calls(inputs: Rows, order: Batch) -> Iterator[Batch]:
-    """Consecutive steps, in arrays of `[steps, batch, ...]`."""
+def _calls(inputs: Rows, order: Batch, mesh: Mesh) -> Iterator[Batch]:
+    """Consecutive steps as `[steps, batch, ...]`, read and put on the devices ahead of need."""
     # Many steps on vectors go in one call. Convolutions inside a scan are slow on a CPU.
     values = order.labels.shape[1] * inputs.pool[0].size
     together = 1 if inputs.are_images else max(1, VALUES_PER_CALL // values)
-    for start in range(0, len(order.labels), together):
-        rows, labels, weights = (array[start : start + together] for array in order)
-        yield Batch(inputs[rows], labels, weights)
+
+    def fetch(start: int) -> Batch:
+        rows, *others = (array[start : start + together] for array in order)
+        placed = (sharding.split(array, mesh, 1) for array in others)
+        return Batch(sharding.split(rows, mesh, 1, inputs.__getitem__), *placed)
+
+    with ThreadPoolExecutor(1) as reader:
+        ahead = collections.deque[Future[Batch]]()
+        for start in range(0, len(order.labels), together):
+            ahead.append(reader.submit(fetch, start))
+            if len(ahead) > PREFETCH:
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
 @functools.partial(jax.jit, static_argnums=0)
@@ -142,7 +158,7 @@ def _start(program: Program, params: nnx.State, fixed: nnx.State) -> State:
     return State(params, fixed, program.optimizer.init(params))
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(forms.jit, static_argnums=0, donate_argnums=1)
 def _advance(
     program: Program,
     state: State,

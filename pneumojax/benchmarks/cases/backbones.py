@@ -45,6 +45,7 @@ class Pass(Case):
     train: bool
     batch_size: int
     image_size: int = 128
+    precision: str = "float32"
     timing = "step"
 
     @property
@@ -65,7 +66,13 @@ class Pass(Case):
     def config(self) -> "NetworkConfig":
         from pneumojax.backbones import NetworkConfig
 
-        return NetworkConfig(self.backbone, image_size=self.image_size, hidden=(), dropout=0)
+        return NetworkConfig(
+            self.backbone,
+            image_size=self.image_size,
+            hidden=(),
+            dropout=0,
+            precision=self.precision,
+        )
 
     def check(self) -> None:
         self.config.check()
@@ -81,9 +88,9 @@ class Pass(Case):
         from flax import nnx
 
         from pneumojax.backbones import Network
-        from pneumojax.backbones.forms import plain_forms
+        from pneumojax.backbones.forms import tracing
 
-        with plain_forms():
+        with tracing(plain=True):
             network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
             traced: Any = jax.make_jaxpr(lambda net, x: net(x))(network, self.inputs()[0])
         operations = sum(

@@ -10,7 +10,7 @@ from flax import nnx
 from jax import Array
 from jax.tree_util import Partial
 
-from pneumojax.backbones import Network, weights
+from pneumojax.backbones import Network, forms, weights
 from pneumojax.backbones.convolution import convolve
 from pneumojax.benchmarks.cases.backbones import Pass
 from pneumojax.benchmarks.cases.convolutions import Convolution
@@ -20,7 +20,7 @@ from pneumojax.training.step import Batch, Program, State, cross_entropy, step
 
 
 def convolution(case: Convolution, *inputs: Array) -> Callable[[], tuple[Array, ...]]:
-    @jax.jit
+    @forms.jit
     def both_ways(x: Array, kernel: Array, change: Array) -> tuple[Array, ...]:
         y, back = jax.vjp(functools.partial(convolve, dilation=case.dilations[0]), x, kernel)
         return y, *back(change)
@@ -48,11 +48,11 @@ def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
     model = weights.from_arrays(build, drawn_weights(build))
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     if not case.train:
-        forward = jax.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))
+        forward = forms.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))
         return lambda: forward(params, fixed, images)
     config = TrainConfig(learning_rate=1e-4, schedule="constant")
     program = Program(graph, config, Augmentation(), 1)
-    advance = jax.jit(functools.partial(step, program, Partial(cross_entropy)), donate_argnums=0)
+    advance = forms.jit(functools.partial(step, program, Partial(cross_entropy)), donate_argnums=0)
     state = State(params, fixed, jax.jit(program.optimizer.init)(params))
     batch, key = Batch(images, labels, jnp.ones(len(labels))), jax.random.key(0)
 
