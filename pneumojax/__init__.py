@@ -10,7 +10,7 @@ from typing import Any
 __version__ = "0.2.0"
 __all__ = [
     *("run", "predict", "evaluate", "explain", "ablate", "compare", "features", "bench"),
-    *("audit", "export", "cache", "load", "register", "InputError", "kernels"),
+    *("audit", "export", "cache", "load", "register", "distribute", "InputError", "kernels"),
 ]
 
 _MODULES = {"InputError": "core.errors"}

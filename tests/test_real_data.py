@@ -46,3 +46,12 @@ def test_chest_xray_quick(real_data, tmp_path):
     assert metrics["validation"]["auc"] > 0.98
     controls = metrics["controls"]
     assert controls["sorted_batches"]["accuracy"] > controls["shuffled_batches"]["accuracy"] + 0.05
+
+
+def test_a_model_of_x_rays_flags_ct_slices_and_few_of_its_own_images(real_data, tmp_path):
+    """The flag reads no label and no network, so the quickest recipe will do."""
+    source, settings = real_data / "chest_xray", {"texture": "alone", "classifier": "tree"}
+    pneumojax.run("hybrid", source, tmp_path, image_size=32, no_test=True, settings=settings)
+    model = pneumojax.load(tmp_path)
+    assert model.predict(source / "test")["unfamiliar"].mean() <= 0.05
+    assert model.predict(real_data / "covid_ct" / "manifest.csv")["unfamiliar"].mean() > 0.99

@@ -3,7 +3,7 @@
 from pneumojax.api.data import audit, cache, export
 from pneumojax.api.experiments import ablate, compare, run
 from pneumojax.api.models import evaluate, explain, features, load, predict
-from pneumojax.api.tools import bench, catalogue, register
+from pneumojax.api.tools import bench, catalogue, distribute, register
 
 __all__ = [
     "ablate",
@@ -12,6 +12,7 @@ __all__ = [
     "cache",
     "catalogue",
     "compare",
+    "distribute",
     "evaluate",
     "explain",
     "export",

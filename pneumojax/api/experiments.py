@@ -1,11 +1,14 @@
 """Running a recipe, a grid of them, and comparing the results."""
 
+import dataclasses
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 from pneumojax import recipes
 from pneumojax.api.options import Location, Merge, Names, as_path, merges
+from pneumojax.core import processes
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.sources import Source
@@ -95,11 +98,12 @@ def ablate(
     cells: Location | Sequence[Mapping[str, Any]] | None = None,
     seeds: int = 1,
     sorted_control: bool = False,
+    part: str | None = None,
     no_test: bool = False,
     overwrite: bool = False,
     command: str = "pneumojax.ablate, from Python",
     **options: Unpack[Options],
-) -> ablation.Ablation:
+) -> ablation.Ablation | None:
     """Score a grid of settings, and choose among them on validation rows. The rest is as `run`.
 
     Args:
@@ -107,11 +111,22 @@ def ablate(
         cells: Settings that go together, as a list of mappings or as a .csv or .json file.
         seeds: How many seeds each cell is run with.
         sorted_control: Also score each cell with its batches sorted by class, which leaks labels.
+        part: `I/N`, with `I` from 0: fit only that share of the grid into the cache, and return
+            `None`. The same call without `part` then merges the shares.
     """
+    processes.require_one("ablate", "Split its grid over jobs with --part.")
     resolve, record, typed = _resolver(recipe, options, command)
     listed = as_path(cells) if isinstance(cells, str | os.PathLike) else cells
+    grid = ablation.make_grid(resolve, vary or {}, listed, seeds)
+    if part is not None:
+        found = re.fullmatch(r"\s*(\d{1,9})\s*/\s*(\d{1,9})\s*", str(part))
+        if not found or int(found[1]) >= int(found[2]):
+            raise InputError(f"--part takes I/N with I from 0 to N - 1, such as 0/4; got {part}.")
+        own, count = int(found[1]), int(found[2])
+        ablation.fit_part(grid, data, own, count, test=not no_test, sorted_control=sorted_control)
+        return None
     return ablation.ablate(
-        ablation.make_grid(resolve, vary or {}, listed, seeds),
+        grid,
         data,
         as_path(out),
         record=record,
@@ -152,6 +167,8 @@ def _resolver(
         record, stored = storage.read_config(as_path(name))
         if "recipe" not in record or preset is not None:
             raise InputError(f'{name} must name its "recipe" and any "preset", without --preset.')
+        if "versions" in record:  # A run's own file: a setting that it lacks did not exist then.
+            stored = keyed.flatten(dataclasses.asdict(Experiment())) | stored
         storage.require_plugins(as_path(name), record)
         name, preset = str(record["recipe"]), record.get("preset")
     chosen = str(preset or recipes.DEFAULT_PRESET)

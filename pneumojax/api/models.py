@@ -43,7 +43,7 @@ def predict(
     """
     if out is not None and _occupied(target := as_path(out)) and not overwrite:
         with target.open("rb") as file:
-            header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,note)?\s*'
+            header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,unfamiliar)?(,note)?\s*'
             if not re.fullmatch(header, file.readline(2**16)):
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."

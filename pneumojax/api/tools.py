@@ -6,7 +6,8 @@ from typing import Any, Literal, get_args, get_origin
 from pneumojax import recipes
 from pneumojax.api.options import Location, as_path
 from pneumojax.backbones import BACKBONES, Backbone, register_backbone
-from pneumojax.core import outputs
+from pneumojax.core import cache, outputs
+from pneumojax.core import processes as joint
 from pneumojax.core import settings as keyed
 from pneumojax.pipeline import experiment
 
@@ -24,7 +25,7 @@ def bench(
     """Time a suite beside the installed peers.
 
     Args:
-        suite: `kernels`, `graph`, `ablation`, `convolutions` or `backbones`.
+        suite: `kernels`, `graph`, `ablation`, `convolutions`, `backbones` or `pipeline`.
         out: A folder for `bench.json` and `report.html`.
         scale: Multiplies the number of rows or images in every case.
         cases: Time only the cases with one of these in their names.
@@ -36,6 +37,7 @@ def bench(
     from pneumojax import benchmarks
     from pneumojax.report import benchmark as page
 
+    joint.require_one("bench")
     target = None
     if out is not None:
         target = outputs.OutputFolder(as_path(out), page.FILES, optional=page.FILES[1:])
@@ -48,6 +50,21 @@ def bench(
         with target.write(overwrite=True) as folder:
             page.write(folder, rows)
     return rows
+
+
+def distribute(
+    coordinator: str | None = None, processes: int | None = None, process: int | None = None
+) -> None:
+    """Join the other processes of a job. Call it before anything else uses JAX.
+
+    Every process then makes the same calls, and the first one writes their output.
+
+    Args:
+        coordinator: `HOST:PORT` of the first process. Under Slurm or MPI, give no arguments.
+        processes, process: How many take part, and this one's number from 0.
+    """
+    joint.join(coordinator, processes, process)
+    cache.check_shared()
 
 
 def catalogue() -> dict[str, list[dict[str, str]]]:

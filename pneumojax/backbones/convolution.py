@@ -100,7 +100,7 @@ def _backward(
         columns = columns.reshape(len(taps) * shape[3], -1)
     else:
         columns = products.transposed(x)
-    change = products.patches(dy, Window((1, 1)), columns.dtype)
+    change = stored(dy.astype(columns.dtype)).reshape(-1, dy.shape[3])
     dkernel = products.product(columns, change).reshape(kernel.shape)
     matrix = kernel.reshape(-1, kernel.shape[3])
     drows = jnp.einsum("po,co->pc", change, matrix, preferred_element_type=jnp.float32)

@@ -60,7 +60,7 @@ def _by_tile(y: Array, shape: tuple[int, ...], window: Window) -> Array:
 def forward(x: Array, kernel: Array, window: Window) -> tuple[Array, tuple[Array, Array]]:
     """The convolution, and the two factors that `backward` needs."""
     tiles = _spread(_filled(x, window), INPUT)
-    factors = (KERNEL @ kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
+    factors = jnp.dot(KERNEL, kernel.reshape(9, -1)).reshape(-1, *kernel.shape[2:])
     y = _by_tile(tiles @ factors, x.shape, window)
     return _gathered(y, OUTPUT, (0, 0), (len(x), *window.positions(x.shape))), (tiles, factors)
 
@@ -69,7 +69,7 @@ def backward(
     tiles: Array, factors: Array, dy: Array, window: Window, shape: tuple[int, ...]
 ) -> tuple[Array, Array]:
     change = _spread(_filled(dy, Window((1, 1))), OUTPUT)
-    dkernel = KERNEL.T @ (tiles.mT @ change).reshape(len(KERNEL), -1)
+    dkernel = jnp.dot(KERNEL.T, (tiles.mT @ change).reshape(len(KERNEL), -1))
     dtiles = _by_tile(jnp.einsum("pto,pco->ptc", change, factors), shape, window)
     (top, _), (left, _) = window.padding
     return _gathered(dtiles, INPUT, (top, left), shape), dkernel.reshape(3, 3, *factors.shape[1:])

@@ -18,12 +18,13 @@ from scipy.spatial.distance import cdist
 from pneumojax import kernels
 from pneumojax.backbones import BACKBONES
 from pneumojax.benchmarks import reference, run_suite
+from pneumojax.benchmarks.cases import SUITES
 from pneumojax.core import settings
 from pneumojax.data import phantom
 from pneumojax.pipeline import run, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.report import benchmark as page
-from pneumojax.training import checkpoints, sharding
+from pneumojax.training import checkpoints, search, sharding
 
 Check = Callable[[Path], str]
 SETTINGS = {
@@ -59,8 +60,15 @@ def check_kernels(out: Path) -> str:
     return "all five agree with float64 on odd sizes, duplicates, ties and offsets"
 
 
-def check_training(out: Path) -> str:
-    experiment = settings.override(Experiment(), SETTINGS)
+def check_search(out: Path) -> str:
+    x = reference.awkward_inputs(4099, 16)["plain"]
+    _, distances = search.nearest(x, 10, None, "euclidean")
+    np.testing.assert_allclose(distances, reference.nearest_neighbors(x, 10)[1], rtol=1e-5)
+    return f"k-NN over {jax.device_count()} device(s) agrees with float64"
+
+
+def check_training(out: Path, precision: str = "float32") -> str:
+    experiment = settings.override(Experiment(), SETTINGS | {"network.precision": precision})
     record = {"recipe": "cgnet", "preset": "", "command": "scripts/gpu-check"}
     results = run.run(experiment, "phantom", out / "run", record=record, overwrite=True)
     auc = results.metrics["validation"]["auc"]
@@ -97,10 +105,19 @@ def _speed(suite: str, cases: Sequence[str] = ()) -> dict[str, Check]:
 
 # Each is meant to take under 8 minutes on a GPU. Compilation is most of a backbone's time.
 PARTS: dict[str, dict[str, Check]] = {
-    "core": {"kernels": check_kernels, "training": check_training, "checkpoint": check_checkpoint}
-    | _speed("kernels"),
-    **{suite: _speed(suite) for suite in ("graph", "ablation", "convolutions")},
-    **{name: _speed("backbones", [f"{name} "]) for name in BACKBONES},
+    "core": {
+        "kernels": check_kernels,
+        "search": check_search,
+        "training in the fastest precision": functools.partial(check_training, precision="auto"),
+        "training": check_training,
+        "checkpoint": check_checkpoint,
+    },
+    **{suite: _speed(suite) for suite in SUITES if suite != "backbones"},
+    **{
+        f"{name}-{kind}": _speed("backbones", [f"{name} {kind}"])
+        for name in BACKBONES
+        for kind in ("inference", "training")
+    },
 }
 
 
@@ -108,7 +125,7 @@ def main() -> int:
     """Run every check of a part, also after one fails, so that one call shows all the faults."""
     parser = argparse.ArgumentParser(prog="scripts/gpu-check")
     parser.add_argument("out", nargs="?", type=Path, default="runs/gpu-check")
-    parser.add_argument("--part", choices=PARTS, default="core")
+    parser.add_argument("--part", choices=PARTS, default="core", metavar="PART")
     arguments = parser.parse_args()
     (out := arguments.out / arguments.part).mkdir(parents=True, exist_ok=True)
     print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")

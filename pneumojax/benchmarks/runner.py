@@ -7,6 +7,7 @@ import pickle
 import statistics
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -41,22 +42,26 @@ def run_suite(
         raise unknown("or uninstalled peer", peer, installed)
     wanted = {OURS, *(installed if peers is None else peers)}
     sides = [[name for name in case.sides if name in wanted] for case in chosen]
-    rates, rows = _worker(OURS, None), []
-    with progress.bar("Timing", rounds * sum(map(len, sides))) as advance:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        progress.bar("Timing", rounds * sum(map(len, sides))) as advance,
+    ):
+        rates, rows = _worker(OURS, None, scratch), []
         for case, names in zip(chosen, sides, strict=True):
             runs: Runs = {name: [] for name in names}
             for name in names * rounds:
-                runs[name].append(_checked(name, case))
+                runs[name].append(_checked(name, case, scratch))
                 advance(1)
             operations, moved = case.work()
             limit = max(operations / rates["operations"], moved / rates["bytes"])
             row = {"suite": suite, "case": case.name, **_compare(runs), "limit_seconds": limit}
-            rows.append(row | {"whole_job": case.timing == "job"})
+            about = {"whole_job": case.timing == "job", "family": case.family, "sizes": case.sizes}
+            rows.append(row | about)
     return rows
 
 
-def _checked(name: str, case: Case) -> dict[str, Any]:
-    run = _worker(name, case)
+def _checked(name: str, case: Case, scratch: str) -> dict[str, Any]:
+    run = _worker(name, case, scratch)
     # On a GPU, both libraries convolve in TF32.
     coarse = case.timing == "step" and run["device"] != "cpu"
     if not run["error"] <= (1e-2 if coarse else case.tolerance):
@@ -82,13 +87,13 @@ def _compare(runs: Runs) -> dict[str, Any]:
     }
 
 
-def _worker(name: str, case: Case | None) -> dict[str, Any]:
+def _worker(name: str, case: Case | None, scratch: str) -> dict[str, Any]:
     """A side's timing of a case or, without a case, the machine's rates."""
     # The OpenBLAS settings hold the peers to older, slower code, and a compilation cache would
     # hide our compile time.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
     environment = {key: value for key, value in os.environ.items() if key not in unset}
-    environment["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+    environment |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TMPDIR": scratch}
     command = [sys.executable, "-m", "pneumojax.benchmarks.worker"]
     done = subprocess.run(
         command, input=pickle.dumps((name, case)), env=environment, capture_output=True

@@ -14,7 +14,7 @@ from typing import Any
 
 from pneumojax.benchmarks import runtimes
 from pneumojax.benchmarks.cases.base import Case
-from pneumojax.benchmarks.sides import SIDES, Estimate
+from pneumojax.benchmarks.sides import SIDES, Timed
 from pneumojax.core import memory
 
 SECONDS = 1.0
@@ -39,10 +39,17 @@ def _each(function: Callable[[Any], Any], nested: Any) -> Any:
 
 
 def _peak_bytes() -> int | None:
-    """The process's greatest resident memory, on Linux. `getrusage` would count its parent's."""
+    """The greatest resident memory of this process or of one that it ran, on Linux.
+
+    For this process, `getrusage` would count its parent's.
+    """
     status = Path("/proc/self/status")
     found = re.search(r"VmHWM:\s*(\d+)", status.read_text()) if status.exists() else None
-    return 1024 * int(found[1]) if found else None
+    if not found:
+        return None
+    import resource
+
+    return 1024 * max(int(found[1]), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def measure(name: str, case: Case) -> dict[str, Any]:
@@ -61,11 +68,11 @@ def measure(name: str, case: Case) -> dict[str, Any]:
     start = time.perf_counter()
     result, note = call(), None
     first = time.perf_counter() - start
-    if isinstance(result, Estimate):
+    if timed := isinstance(result, Timed):
         result, first, note = result
     peak, seconds = _peak_bytes(), first
     error = case.error(_each(runtime.fetch, result))
-    if case.timing != "job" or runtime.compiles:
+    if case.timing != "job" or (runtime.compiles and not timed):
         time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
         seconds = median_seconds(call, least=1 if case.timing == "job" else 3)
     return {

@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 from jax import Array
 
-from pneumojax import kernels
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.data.dataset import Features, seeded_hashes
+from pneumojax.training.search import nearest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,8 +33,7 @@ class KNN:
         if self.metric == "hamming":
             found = np.stack([(bank != row).sum(1).argsort(stable=True)[: self.k] for row in x])
         else:
-            nearest = kernels.nearest_neighbors(x, self.k, reference=bank, metric=self.metric)
-            found = np.asarray(nearest.indices)
+            found, _ = nearest(x, self.k, bank, self.metric)
         return np.eye(labels.max() + 1)[labels[found]].mean(1)
 
 

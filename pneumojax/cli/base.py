@@ -14,6 +14,7 @@ from typer import Argument, Option
 import pneumojax
 from pneumojax.core import memory
 from pneumojax.core.errors import InputError
+from pneumojax.core.processes import leads
 
 app = typer.Typer(
     add_completion=False,
@@ -47,8 +48,18 @@ def _root(
     version: Annotated[
         bool, Option("--version", callback=_version, help="Show the version.")
     ] = False,
+    distributed: Annotated[
+        bool, Option("--distributed", help="Join the other processes that srun or mpirun started.")
+    ] = False,
+    coordinator: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="With no scheduler: the first process.")
+    ] = None,
+    processes: Annotated[int | None, Option(help="How many processes take part.")] = None,
+    process: Annotated[int | None, Option(help="This one's number, from 0.")] = None,
 ) -> None:
     """Leak-free classification of chest X-rays and CT with graph methods. Not a medical device."""
+    if distributed or (coordinator, processes, process) != (None, None, None):
+        load_api().distribute(coordinator, processes, process)
 
 
 def load_api() -> Any:
@@ -64,7 +75,7 @@ def load_api() -> Any:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     progress.log.handlers = [logging.StreamHandler()]
     progress.log.propagate = False
-    progress.log.setLevel(logging.INFO)
+    progress.log.setLevel(logging.INFO if leads() else logging.ERROR)
     return api
 
 

@@ -77,6 +77,9 @@ def ablate(
     sorted_control: Annotated[
         bool, Option("--sorted-control", help="Also show class-sorted batches, which leak labels.")
     ] = False,
+    part: Annotated[
+        str | None, Option(metavar="I/N", help="Fit share I of N, from 0. Run without it to merge.")
+    ] = None,
     preset: Preset = None,
     backbone: Backbone = None,
     image_size: ImageSize = None,
@@ -96,7 +99,8 @@ def ablate(
     keywords["vary"] = pairs("--vary", "KEY=V1,V2, such as graph.k=2,4,8", vary)
     if len(keywords["vary"]) < len(vary or ()):
         raise InputError("A setting is varied twice. Give all its values in one --vary.")
-    found = load_api().ablate(**keywords)
+    if (found := load_api().ablate(**keywords)) is None:
+        return
     from pneumojax.report.ablation import describe
 
     summary = found.summary

@@ -13,7 +13,7 @@ from pneumojax.core.errors import InputError
 @app.command(epilog="Example: pneumojax bench kernels --out runs/bench")
 def bench(
     suite: Annotated[
-        str, Argument(help="kernels, graph, ablation, convolutions or backbones.")
+        str, Argument(help="kernels, graph, ablation, convolutions, backbones or pipeline.")
     ] = "kernels",
     out: Annotated[Path | None, Option(help="The folder for bench.json and report.html.")] = None,
     scale: Annotated[float, Option(help="Multiplies the rows or images of every case.")] = 1.0,

@@ -16,6 +16,11 @@ def leads() -> bool:
     return count() == 1 or sys.modules["jax"].process_index() == 0
 
 
+def require_one(command: str, instead: str = "") -> None:
+    if count() > 1:
+        raise InputError(f"{command} runs in one process. {instead}".strip())
+
+
 def agreed(value: Any) -> Any:
     """The first process's number or array. All processes wait here for each other."""
     if count() == 1:

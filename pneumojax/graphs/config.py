@@ -20,6 +20,12 @@ class GraphConfig:
     metric: Literal["euclidean", "cosine", "correlation"] = setting(
         "euclidean", "The distance by which reconstruction finds neighbours"
     )
+    weights: Literal["equal", "similarity", "mutual"] = setting(
+        "equal", "Reconstruction's neighbours count alike, by nearness, or only if that is mutual"
+    )
+    own: float | None = setting(
+        None, "Share of a row's own features in its reconstruction; none is 1 / (k + 1)", 0, 1
+    )
     order: int = setting(3, "Degree of a GCN's Chebyshev filters", 0, 16)
     a: float = setting(0.5, "Weight of feature similarity in a site's edges", 0, 1e6)
     b: float = setting(0.5, "Weight of score similarity in a site's edges", 0, 1e6)

@@ -10,12 +10,20 @@ from pneumojax.kernels.loops import map_blocks
 
 
 @jax.jit
-def aggregate(x: ArrayLike, pool: ArrayLike, neighbors: ArrayLike) -> Array:
-    """CGNet's `(A + I) F / k`, for rows `x` whose neighbours are rows of `pool`."""
-    pool, neighbors = jnp.asarray(pool), jnp.asarray(neighbors)
+def aggregate(x: ArrayLike, pool: ArrayLike, neighbors: ArrayLike, shares: ArrayLike) -> Array:
+    """CGNet's `(A + I) F / k` if every share is `1 / (k + 1)`. The row itself has what is left.
+
+    Args:
+        neighbors: Of each row of `x`, as rows of `pool`.
+    """
+    pool, neighbors, shares = map(jnp.asarray, (pool, neighbors, shares))
     k = neighbors.shape[1]
-    block = max(1, 2**22 // (k * pool.shape[1]))
-    return (x + map_blocks(lambda rows: pool[rows].sum(1), neighbors, block=block)) / k
+
+    def mix(rows: Array, weights: Array) -> Array:
+        return (pool[rows] * weights[..., None]).sum(1)
+
+    others = map_blocks(mix, neighbors, shares, block=max(1, 2**22 // (k * pool.shape[1])))
+    return (x * (1 - shares.sum(1, keepdims=True)) + others) * ((k + 1) / k)
 
 
 def random_neighbors(seeds: np.ndarray, k: int, pool: int | None = None) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from scipy import special
 
 from pneumojax.metrics.scores import METRICS, confusion, headline, scores
 
+Figures = dict[str, np.ndarray]
 RESAMPLES = 1000
 FEW_PATIENTS = 5
 SHARES = set(METRICS) - {"mcc", "brier", "calibration_error"}
@@ -17,23 +18,37 @@ SHARES = set(METRICS) - {"mcc", "brier", "calibration_error"}
 
 @dataclasses.dataclass(frozen=True)
 class Scored:
-    """Predictions and their truth. Rows with one `groups` value are one patient's."""
+    """Predictions and their truth. Rows with one `groups` value are one patient's.
+
+    Attributes:
+        called: Each row's predicted class, where that need not be its likeliest.
+    """
 
     labels: np.ndarray
     probabilities: np.ndarray
     groups: np.ndarray
     positive: int
-
-    def take(self, rows: np.ndarray) -> "Scored":
-        return Scored(self.labels[rows], self.probabilities[rows], self.groups[rows], self.positive)
+    called: np.ndarray | None = None
 
     @functools.cached_property
-    def samples(self) -> dict[str, np.ndarray]:
+    def predicted(self) -> np.ndarray:
+        return self.probabilities.argmax(1) if self.called is None else self.called
+
+    def take(self, rows: np.ndarray) -> "Scored":
+        columns = (self.labels[rows], self.probabilities[rows], self.groups[rows])
+        return Scored(*columns, self.positive, self.predicted[rows])
+
+    def weighted(
+        self, figures: Callable[..., Figures], weights: np.ndarray | None = None
+    ) -> Figures:
+        """`scores` or `headline` under some weightings; by default, of the rows as they are."""
+        weights = np.ones((1, len(self.labels))) if weights is None else weights
+        return figures(self.labels, self.probabilities, self.positive, weights, self.predicted)
+
+    @functools.cached_property
+    def samples(self) -> Figures:
         """Each metric on the rows as they are, then on every resample."""
-        return _joined(
-            scores(self.labels, self.probabilities, self.positive, weights)
-            for weights in _weightings(self.groups)
-        )
+        return _joined(self.weighted(scores, weights) for weights in _weightings(self.groups))
 
 
 def _weightings(groups: np.ndarray) -> Iterator[np.ndarray]:
@@ -52,15 +67,15 @@ def _weightings(groups: np.ndarray) -> Iterator[np.ndarray]:
         yield counts.T[group].astype(float).T
 
 
-def _joined(parts: Iterable[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def _joined(parts: Iterable[Figures]) -> Figures:
     listed = list(parts)
     return {name: np.concatenate([part[name] for part in listed]) for name in listed[0]}
 
 
-def headline_samples(models: Sequence[Scored]) -> list[dict[str, np.ndarray]]:
+def headline_samples(models: Sequence[Scored]) -> list[Figures]:
     """The accuracy and AUC of `Scored.samples`, for many models on the same rows."""
     parts = [
-        [headline(model.labels, model.probabilities, model.positive, weights) for model in models]
+        [model.weighted(headline, weights) for model in models]
         for weights in _weightings(models[0].groups)
     ]
     return [_joined(own) for own in zip(*parts, strict=True)]
@@ -103,7 +118,8 @@ def estimates(samples: Mapping[str, np.ndarray], of: Scored | None = None) -> di
 
 def summarise(scored: Scored) -> dict[str, Any]:
     """The form that `metrics.json` gives a split."""
-    table = confusion(scored.labels, scored.probabilities, np.ones((1, len(scored.labels))))
+    rows, count = scored.probabilities.shape
+    table = confusion(scored.labels, scored.predicted, count, np.ones((1, rows)))
     return {
         "n": len(scored.labels),
         "patients": len(np.unique(scored.groups)),

@@ -29,10 +29,11 @@ def _ratio(top: np.ndarray, bottom: np.ndarray, empty: float = np.nan) -> np.nda
     return np.divide(top, bottom, out=np.full(np.shape(top), empty, float), where=bottom > 0)
 
 
-def confusion(labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def confusion(
+    labels: np.ndarray, predicted: np.ndarray, count: int, weights: np.ndarray
+) -> np.ndarray:
     """`[samples, true class, predicted class]`."""
-    count = probabilities.shape[1]
-    cells = labels * count + probabilities.argmax(1)
+    cells = labels * count + predicted
     return _totals(weights, cells, count**2).reshape(-1, count, count)
 
 
@@ -71,14 +72,18 @@ def _mean_of_defined(values: np.ndarray) -> np.ndarray:
 
 
 def headline(
-    labels: np.ndarray, probabilities: np.ndarray, positive: int, weights: np.ndarray
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    positive: int,
+    weights: np.ndarray,
+    predicted: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """The accuracy and AUC of `scores`, without the cost of the rest."""
     aucs = [
         _auc(*operating_points(labels == c, probabilities[:, c], weights))
         for c in reported_classes(probabilities.shape[1], positive)
     ]
-    right = (probabilities.argmax(1) == labels).astype(float)
+    right = (predicted == labels).astype(float)
     return {
         "accuracy": weights @ right / weights.sum(1),
         "auc": _mean_of_defined(np.stack(aucs, 1)),
@@ -100,7 +105,11 @@ def forecasts(
 
 
 def scores(
-    labels: np.ndarray, probabilities: np.ndarray, positive: int, weights: np.ndarray
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    positive: int,
+    weights: np.ndarray,
+    predicted: np.ndarray,
 ) -> dict[str, np.ndarray]:
     """Each of `METRICS` for each row of `weights [samples, n]`; NaN where it is undefined.
 
@@ -108,7 +117,7 @@ def scores(
     the classes that occur.
     """
     count = probabilities.shape[1]
-    table = confusion(labels, probabilities, weights)
+    table = confusion(labels, predicted, count, weights)
     right, actual, called = np.diagonal(table, 0, 1, 2), table.sum(2), table.sum(1)
     total = actual.sum(1)
     others = total[:, None] - actual

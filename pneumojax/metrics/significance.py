@@ -51,7 +51,7 @@ def _placements(truth: np.ndarray, scored: Scored, target: int) -> np.ndarray:
 def mcnemar(first: Scored, second: Scored) -> float:
     """The exact p-value of equal accuracy: the chance of so large a lead, if each patient's net
     count of right answers were as likely to favour either model."""
-    right = [scored.probabilities.argmax(1) == scored.labels for scored in (first, second)]
+    right = [scored.predicted == scored.labels for scored in (first, second)]
     _, patient = np.unique(first.groups, return_inverse=True)
     leads = np.bincount(patient, right[0] * 1.0 - right[1]).astype(int)
     chances = np.ones(1)  # Of each total in favour of the second model.

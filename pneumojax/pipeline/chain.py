@@ -15,6 +15,7 @@ from pneumojax.transforms import RandomGraph, Reconstruction, Transform
 
 ChainState = dict[str, dict[str, np.ndarray]]
 RESULT = "result"
+DECISION = "decision"  # In a chain's state, beside its steps.
 TRAINING_ROWS = "training rows"  # In a run's state, beside its steps: their places in rows.csv.
 
 

@@ -132,7 +132,13 @@ def _aligned(runs: list[_Run], split: str) -> dict[str, metrics.Scored]:
     labels = encode(tables[0]["label"].to_numpy(str), classes)
     positive, columns = classes.index(first.metrics["positive"]), [f"p_{c}" for c in classes]
     return {
-        run.name: metrics.Scored(labels, table[columns].to_numpy(), groups, positive)
+        run.name: metrics.Scored(
+            labels,
+            table[columns].to_numpy(),
+            groups,
+            positive,
+            encode(table["predicted"].to_numpy(str), classes),
+        )
         for run, table in zip(runs, tables, strict=True)
     }
 

@@ -41,6 +41,7 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
     rule(classifier not in GCNS, f"the classifier is {classifier}, and not a GCN", *GCN_ONLY)
     rule(classifier == "gcn", "gcn joins rows by their features alone", *SITE_GCN_ONLY)
     rule("graph" not in experiment.transforms, "a GCN uses correlation", "graph.metric")
+    rule("graph" not in experiment.transforms, "a GCN has its own", "graph.weights", "graph.own")
     rule(
         graph.scope != "batch" and graph.k_fraction is None,
         f"scope {graph.scope} has no batches",
@@ -56,6 +57,8 @@ def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
         "softmax takes the network's own output",
         "network.features",
     )
+    rule(not experiment.decision.calibrate, "it needs decision.calibrate", "decision.point")
+    rule(experiment.network.frozen, "the whole backbone is frozen", "train.freeze")
     kind = experiment.split.kind
     rule(kind.startswith(("kfold", BY_SITE)), f"the split is {kind}", "split.test")
     unread = (e.key for e in settings.walk(experiment) if e.key.partition(".")[0] in NETWORK)

@@ -46,7 +46,7 @@ def evaluate(
         log.info(note)
     stored = dict.fromkeys([RESULT, *model.folds[0].states])
     names = [name for name in (RESULT, *report.CONTROLS) if name in stored]
-    probabilities = model.probabilities(dataset.take(rows), names)
+    decided = model.decide(dataset.take(rows), names)
     trained, _ = storage.read_config(run / "config.json")
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
@@ -62,7 +62,7 @@ def evaluate(
     )
     with target.write(overwrite) as folder:
         write_json(folder / "evaluation.json", record)
-        test = results.HeldOut(rows, np.zeros_like(rows), probabilities)
+        test = results.HeldOut(rows, np.zeros_like(rows), decided)
         written = results.write_results(folder, model, dataset, {"test": test}, about)
     return results.Results(out, *written)
 

@@ -13,6 +13,7 @@ from pneumojax.data.classes import DataConfig
 from pneumojax.data.enhancement import Enhancement
 from pneumojax.data.splits import SplitConfig
 from pneumojax.graphs import GraphConfig
+from pneumojax.metrics.decision import Decision
 from pneumojax.training import NetworkTraining, Supervision
 from pneumojax.transforms import PCA, RFE
 
@@ -58,6 +59,7 @@ class Experiment:
     tree: steps.Tree = steps.Tree()
     forest: steps.Forest = steps.Forest()
     boosting: steps.Boosting = steps.Boosting()
+    decision: Decision = Decision()
 
     @property
     def has_graph(self) -> bool:

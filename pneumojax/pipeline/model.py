@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,17 @@ from pneumojax.backbones import Network
 from pneumojax.classifiers.simple import site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, copies, sources
+from pneumojax.data import Dataset, Features, copies, familiarity, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
-from pneumojax.pipeline.chain import RESULT, ChainState, chains
+from pneumojax.metrics import decision
+from pneumojax.pipeline.chain import DECISION, RESULT, chains
 from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.pipeline.network_stages import to_features
 
+FAMILIAR = "familiar"  # In a fold's states, beside its chains.
+FAR = "are unlike the training images, so their predictions are not to be trusted"
 NEW_SITE = "unknown site, so joined to the training rows of all sites"
 
 
@@ -27,7 +31,7 @@ class FoldModel:
     """A run on given vectors, or on texture features alone, has no network."""
 
     network: Network | None
-    states: dict[str, ChainState]
+    states: dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +56,8 @@ class Model:
     ) -> pd.DataFrame:
         """A table with `id`, `predicted` and `p_<class>` for each input.
 
+        For images, a further column `unfamiliar` flags those far from the training images.
+
         Args:
             inputs: Paths of images, folders or a manifest; an .npz file; or an array of images.
                 A model trained on feature vectors takes vectors.
@@ -62,8 +68,12 @@ class Model:
         return self.table(self.read(inputs, site), fold)
 
     def table(self, dataset: Dataset, fold: int | None) -> pd.DataFrame:
-        probabilities = self.probabilities(dataset, [RESULT], fold)[RESULT]
-        table = prediction_table(dataset.ids, probabilities, self.classes)
+        decided = self.decide(dataset, [RESULT], fold)[RESULT]
+        table = prediction_table(dataset.ids, decided, self.classes)
+        if (far := self.unfamiliar(dataset, fold)) is not None:
+            table["unfamiliar"] = far
+            if far.any():
+                log.warning("%d of %d images %s. See `unfamiliar`.", far.sum(), len(far), FAR)
         if (new := self.new_sites(dataset, fold)).any():
             log.warning("%d of %d rows: %s. --site names one.", new.sum(), len(new), NEW_SITE)
             table["note"] = np.where(new, NEW_SITE, "")
@@ -91,17 +101,42 @@ class Model:
             raise InputError(f"This model takes {wanted}, and was given {given}.")
         return to_features(self.experiment, dataset, model.network, cached=False)
 
-    def probabilities(
+    def decide(
         self, dataset: Dataset, names: Iterable[str], fold: int | None = None
-    ) -> dict[str, np.ndarray]:
+    ) -> dict[str, decision.Decided]:
         """The output of each named chain, averaged over the folds or from one of them."""
         steps = chains(self.experiment)
         outputs: dict[str, list[np.ndarray]] = {name: [] for name in names}
         for model in self.chosen(fold):
             features = self.features(dataset, model)
             for name, parts in outputs.items():
-                parts.append(steps[name].predict(model.states.get(name, {}), features))
-        return {name: np.mean(parts, 0) for name, parts in outputs.items()}
+                state = model.states.get(name, {})
+                found = steps[name].predict(state, features)
+                parts.append(decision.calibrated(state.get(DECISION, {}), found))
+        means = {name: np.mean(parts, 0) for name, parts in outputs.items()}
+        return {
+            name: decision.Decided(p, decision.called(p, self._offsets(name, fold)))
+            for name, p in means.items()
+        }
+
+    def _offsets(self, name: str, fold: int | None) -> np.ndarray | None:
+        rules = [model.states.get(name, {}).get(DECISION) for model in self.chosen(fold)]
+        offsets = [rule["offsets"] for rule in rules if rule]
+        return np.mean(offsets, 0) if offsets else None
+
+    def threshold(self, fold: int | None = None) -> float | None:
+        """The probability above which the positive class is called, if there are two classes."""
+        if len(self.classes) > 2:
+            return None
+        offsets, positive = self._offsets(RESULT, fold), self.classes.index(self.positive)
+        return 0.5 if offsets is None else decision.threshold(offsets, positive)
+
+    def unfamiliar(self, dataset: Dataset, fold: int | None = None) -> np.ndarray | None:
+        """The images that lie far from the training images, if the model knows those."""
+        if dataset.thumbnails is None or FAMILIAR not in self.folds[0].states:
+            return None
+        states = (model.states[FAMILIAR] for model in self.chosen(fold))
+        return np.mean([familiarity.distances(s, dataset.thumbnails) for s in states], 0) > 1
 
     def new_sites(self, dataset: Dataset, fold: int | None = None) -> np.ndarray:
         """The rows whose site the multi-site GCN has no training rows of, in any chosen fold."""
@@ -128,7 +163,20 @@ class Model:
             **({"Transforms": ", ".join(steps)} if steps else {}),
             "Graph": _graph_words(experiment),
             "Classifier": experiment.classifier,
+            "Prediction": self._decision_words(),
         }
+
+    def _decision_words(self) -> str:
+        rule, threshold = self.experiment.decision, self.threshold()
+        words = "the likeliest class"
+        if rule.sensitivity is not None:
+            words = f"at a sensitivity of {rule.sensitivity:g} on validation rows"
+        elif rule.calibrate and rule.point == "balanced":
+            words = "at the balanced point of the validation rows"
+        if threshold not in (None, 0.5):
+            about = "about " * (len(self.folds) > 1)
+            words += f": {self.positive} if its probability is above {about}{threshold:.3g}"
+        return words + ". Probabilities are calibrated on validation rows" * rule.calibrate
 
     def _network_words(self) -> str:
         network, weight = self.experiment.network, self.experiment.supervision.weight
@@ -180,8 +228,8 @@ def image_names(dataset: Dataset) -> list[str]:
 
 
 def prediction_table(
-    ids: np.ndarray, probabilities: np.ndarray, classes: tuple[str, ...], **columns: object
+    ids: np.ndarray, decided: decision.Decided, classes: tuple[str, ...], **columns: object
 ) -> pd.DataFrame:
-    predicted = np.array(classes)[probabilities.argmax(1)]
+    probabilities, predicted = decided.probabilities, np.array(classes)[decided.predicted]
     by_class = {f"p_{name}": column for name, column in zip(classes, probabilities.T, strict=True)}
     return pd.DataFrame({"id": ids, **columns, "predicted": predicted, **by_class})

@@ -15,16 +15,19 @@ import pandas as pd
 import pneumojax
 from pneumojax import metrics, report
 from pneumojax.core import outputs
+from pneumojax.core.progress import log
 from pneumojax.data import Dataset
 from pneumojax.data.classes import encode
 from pneumojax.data.splits import link_groups
+from pneumojax.metrics.decision import Decided
 from pneumojax.pipeline import effects, heat
 from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT
-from pneumojax.pipeline.model import Model, image_names, prediction_table
+from pneumojax.pipeline.model import FAR, Model, image_names, prediction_table
 
 LATER_FILES = ("rows.csv",)  # Folders of version 0.1 lack it.
 FILES = ("metrics.json", "predictions.csv", "report.html", "figures", *LATER_FILES)
+USUALLY_UNFAMILIAR = 0.05
 LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
 
 
@@ -33,7 +36,7 @@ class HeldOut(NamedTuple):
 
     rows: np.ndarray
     folds: np.ndarray
-    probabilities: dict[str, np.ndarray]
+    decided: dict[str, Decided]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,8 +76,8 @@ def write_results(
     positive = model.classes.index(model.positive)
     scored = {
         split: {
-            name: metrics.Scored(labels[part.rows], output, groups[part.rows], positive)
-            for name, output in part.probabilities.items()
+            name: metrics.Scored(labels[part.rows], p, groups[part.rows], positive, predicted)
+            for name, (p, predicted) in part.decided.items()
         }
         for split, part in held_out.items()
     }
@@ -101,6 +104,7 @@ def write_results(
     summary: dict[str, Any] = {
         "classes": list(model.classes),
         "positive": model.positive,
+        "threshold": model.threshold(),
         "synthetic": dataset.synthetic,
         "validation": None,
         "test": None,
@@ -108,6 +112,11 @@ def write_results(
         "controls": {name: control(name) for name in scored[lead] if name != RESULT},
         "notes": about.notes + _absent_classes(scored, model.classes),
     }
+    if (far := _unfamiliar(model, dataset, held_out[lead])) is not None:
+        summary[lead]["unfamiliar"], count = far, summary[lead]["n"]
+        if far > USUALLY_UNFAMILIAR * count:
+            summary["notes"].append(f"{far} of the {count} {lead} images {FAR}.")
+            log.warning(summary["notes"][-1])
     if len(folds := np.unique(held_out[lead].folds)) > 1:
         own = scored[lead][RESULT]
         summary["folds"] = [metrics.summarise(own.take(held_out[lead].folds == f)) for f in folds]
@@ -130,7 +139,7 @@ def write_results(
     shown = dataset.take(held_out[lead].rows)
 
     def overlays(rows: np.ndarray) -> list[np.ndarray]:
-        called = scored[lead][RESULT].probabilities[rows].argmax(1)
+        called = scored[lead][RESULT].predicted[rows]
         # An evaluation averages the folds' models, so its rows have no fold of their own.
         own = held_out[lead].folds[rows].tolist() if len(folds) > 1 else [None] * len(rows)
         return heat.small_overlays(model, shown.take(rows), called, own)
@@ -138,6 +147,16 @@ def write_results(
     heat_maps = overlays if model.folds[0].network else None
     report.write(folder, about, summary, lead, scored[lead], shown, used, site_counts, heat_maps)
     return summary, table
+
+
+def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
+    folds = np.unique(part.folds).tolist()
+    # An evaluation averages the folds' models, so its rows have no fold of their own.
+    found = [
+        model.unfamiliar(dataset.take(part.rows[part.folds == f]), f if len(folds) > 1 else None)
+        for f in folds
+    ]
+    return None if found[0] is None else int(sum(map(np.count_nonzero, found)))  # type: ignore[arg-type]
 
 
 def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str, dict[str, Any]]:
@@ -189,6 +208,6 @@ def _absent_classes(
 
 def _table(split: str, part: HeldOut, dataset: Dataset, model: Model) -> pd.DataFrame:
     order = np.argsort(part.rows, kind="stable")
-    rows, probabilities = part.rows[order], part.probabilities[RESULT][order]
+    rows, decided = part.rows[order], Decided(*(column[order] for column in part.decided[RESULT]))
     columns = {"split": split, "fold": part.folds[order], "label": dataset.labels[rows]}
-    return prediction_table(dataset.ids[rows], probabilities, model.classes, **columns)
+    return prediction_table(dataset.ids[rows], decided, model.classes, **columns)

@@ -3,19 +3,20 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pneumojax import report
 from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
-from pneumojax.data import copies, sources, splits
+from pneumojax.data import copies, familiarity, sources, splits
+from pneumojax.metrics import decision
 from pneumojax.pipeline import effects, results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
-from pneumojax.pipeline.chain import RESULT, TRAINING_ROWS, chains
+from pneumojax.pipeline.chain import DECISION, RESULT, TRAINING_ROWS, chains
 from pneumojax.pipeline.experiment import GCNS, Experiment
-from pneumojax.pipeline.model import FoldModel, Model, identities
+from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model, identities
 from pneumojax.pipeline.study import Extracted, Study, keys, prepare
 from pneumojax.pipeline.sweep import sweep
 
@@ -25,7 +26,7 @@ FILES = ("config.json", "model", *results.FILES)
 class FoldOutcome(NamedTuple):
     model: FoldModel
     extracted: Extracted
-    probabilities: dict[str, dict[str, np.ndarray]]  # By chain or control, then by split.
+    decided: dict[str, dict[str, decision.Decided]]  # By chain or control, then by split.
 
 
 def run(
@@ -77,7 +78,8 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
     parts, labels, key = extracted.parts, study.labels_of(number), keys(experiment, number)[1]
     log.info("Fitting the classifier and its controls")
     steps = chains(experiment, study.has_sites)
-    states, probabilities = {}, {}
+    states: dict[str, Any] = {}
+    probabilities = {}
     for name, chain in steps.items():
         states[name] = chain.fit(parts["train"], labels["train"], key)
         probabilities[name] = {
@@ -92,7 +94,14 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
         probabilities["no_supervision"] = before
     if "graph" in experiment.transforms and experiment.classifier not in GCNS:
         probabilities |= batch_controls(steps[RESULT], parts, labels, key)
-    return FoldOutcome(FoldModel(extracted.network, states), extracted, probabilities)
+    decided = {}
+    for name, outputs in probabilities.items():
+        rule, decided[name] = study.decide(experiment.decision, number, outputs)
+        if rule and name in states:
+            states[name][DECISION] = rule
+    if (small := study.dataset.thumbnails) is not None:
+        states[FAMILIAR] = familiarity.fit(*map(small.take, study.split.folds[number][:2]))
+    return FoldOutcome(FoldModel(extracted.network, states), extracted, decided)
 
 
 def _model(experiment: Experiment, study: Study, outcomes: list[FoldOutcome]) -> Model:
@@ -138,7 +147,7 @@ def _pool(split: str, study: Study, outcomes: list[FoldOutcome]) -> results.Held
     return results.HeldOut(
         *study.pooled(split),
         {
-            name: np.concatenate([outcome.probabilities[name][split] for outcome in outcomes])
-            for name in outcomes[0].probabilities
+            name: decision.joined(outcome.decided[name][split] for outcome in outcomes)
+            for name in outcomes[0].decided
         },
     )

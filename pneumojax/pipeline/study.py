@@ -14,6 +14,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
+from pneumojax.metrics import decision
 from pneumojax.pipeline import network_stages, storage
 from pneumojax.pipeline.chain import Chain
 from pneumojax.pipeline.experiment import Experiment
@@ -67,6 +68,14 @@ class Study:
 
     def labels_of(self, fold: int) -> dict[str, np.ndarray]:
         return {name: self.labels[rows] for name, rows in self.rows(fold).items()}
+
+    def decide(
+        self, rule: decision.Decision, fold: int, outputs: dict[str, np.ndarray]
+    ) -> tuple[decision.Arrays, dict[str, decision.Decided]]:
+        """The rule as fitted on a fold's validation rows, and what it makes of each split."""
+        labels = self.labels[self.split.folds[fold].validation]
+        state = rule.fit(outputs["validation"], labels, self.classes.index(self.positive))
+        return state, {split: decision.decide(state, p) for split, p in outputs.items()}
 
     def check(self, chain: Chain) -> None:
         for fold in self.split.folds:

@@ -1,14 +1,8 @@
 """CGNet (Yu, Wang and Zhang, 2021): a CNN, k-NN reconstruction of its features, and GNet."""
 
 from pneumojax.recipes.base import Preset, Recipe
+from pneumojax.recipes.tuned import DECISION, FINE_TUNING, UNFROZEN
 
-AUGMENT = {
-    "augment.rotation": 10,
-    "augment.zoom": 0.2,
-    "augment.shift": 0.08,
-    "augment.brightness": 0.12,
-    "augment.contrast": 0.3,
-}
 SCRATCH = {
     "network.frozen": False,
     "network.dropout": 0.0,
@@ -40,16 +34,8 @@ CGNET = Recipe(
         ),
         "standard": Preset(
             "a fine-tuned backbone",
-            AUGMENT
-            | GNET
-            | {
-                "network.image_size": 128,
-                "train.epochs": 4,
-                "train.batch_size": 32,
-                "train.learning_rate": 3e-4,
-                "train.weight_decay": 0.05,
-            },
-            from_scratch=SCRATCH,
+            FINE_TUNING | DECISION | GNET,
+            from_scratch=SCRATCH | UNFROZEN,
         ),
         "paper": Preset(
             "the paper's training and batches, on Xception",

@@ -34,6 +34,8 @@ def sides(row: Row) -> list[dict[str, str]]:
 
 
 def limits(row: Row) -> str:
+    if not row["limit_seconds"]:
+        return "This case has no limit in products or bytes."
     times, cold = row["seconds"] / row["limit_seconds"], row["seconds"] + row["compile_seconds"]
     text = (
         f"Limit {duration(row['limit_seconds'])}; we take {times:,.1f} times that. "
@@ -44,12 +46,35 @@ def limits(row: Row) -> str:
     return f"{text}."
 
 
+def curves(rows: Sequence[Row]) -> list[str]:
+    """A picture of time against size, for each set of cases that differ in one size alone."""
+    series: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        for size in row["sizes"]:
+            others = [item for item in row["sizes"].items() if item[0] != size]
+            series.setdefault((size, row["family"], *others), []).append(row)
+    return [_curve(key[0], own) for key, own in series.items() if len(own) > 1]
+
+
+def _curve(size: str, rows: list[Row]) -> str:
+    from pneumojax.report import figures
+
+    rows = sorted(rows, key=lambda row: row["sizes"][size])
+    times = {"pneumojax": [row["seconds"] for row in rows]}
+    times |= {peer: [row["peers"][peer] for row in rows] for peer in rows[0]["peers"]}
+    with figures.style():
+        limit = [row["limit_seconds"] for row in rows]
+        drawn = figures.scaling(size, [row["sizes"][size] for row in rows], times, limit)
+        return html.embed(figures.png(drawn, f"From {rows[0]['case']}"))
+
+
 def write(folder: Path, rows: Sequence[Row]) -> None:
     outputs.write_json(folder / "bench.json", rows)
     html.write(
         folder / "report.html",
         "benchmark",
         rows=rows,
+        curves=curves(rows),
         goal=GOAL,
         longest=1.1 * max(GOAL, *(row["speedup"] or 0 for row in rows)),
         duration=duration,

@@ -46,17 +46,20 @@ def style() -> Iterator[None]:
         yield
 
 
-def save(figure: Figure, stem: Path, caption: str) -> bytes:
-    """Write a PNG and a PDF that say what they show, and return the PNG."""
+def png(figure: Figure, caption: str) -> bytes:
     figure.suptitle(caption, fontsize=8, color=GREY)
     # An engine that is set on the figure would draw it a second time for each format.
     ConstrainedLayoutEngine().execute(figure)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=170)
+    return file.getvalue()
+
+
+def save(figure: Figure, stem: Path, caption: str) -> bytes:
+    """Write a PNG and a PDF that say what they show, and return the PNG."""
     stem.parent.mkdir(exist_ok=True)
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=170)
+    stem.with_suffix(".png").write_bytes(picture := png(figure, caption))
     figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    stem.with_suffix(".png").write_bytes(png.getvalue())
-    return png.getvalue()
+    return picture
 
 
 def _square(x: str, y: str) -> tuple[Figure, Axes]:
@@ -202,4 +205,18 @@ def gallery(
         axes.imshow(image, cmap="gray", vmin=0, vmax=255)
         called = f"called {short(predicted, 18)}, p = {p:.3f}"
         axes.set_title(f"{short(Path(name).name, 28)}\nlabel {short(label)}\n{called}", fontsize=7)
+    return figure
+
+
+def scaling(
+    name: str, sizes: Sequence[int], times: Mapping[str, Sequence[float]], limit: Sequence[float]
+) -> Figure:
+    figure, axes = _square(name, "Seconds")
+    for (side, seconds), colour in zip(times.items(), itertools.cycle(PALETTE)):
+        axes.loglog(sizes, seconds, "o-", color=colour, ms=4, label=side)
+    if all(limit):
+        axes.loglog(sizes, limit, ":", color=GREY, label="limit")
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.set_xticks([], minor=True)
+    axes.legend()
     return figure

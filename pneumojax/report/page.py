@@ -70,7 +70,7 @@ def write(
     compared = {"result": summary[lead]} | {
         name: controls[name] for name in NAMES if name in controls
     }
-    wrong = result.probabilities.argmax(1) != result.labels
+    wrong = result.predicted != result.labels
     truth = result.probabilities[np.arange(len(rows)), result.labels]
     worst = _from_each_class(result.labels, wrong, truth, WORST_ERRORS)
     mistakes = _captions(result, rows, classes, worst)
@@ -144,6 +144,11 @@ def _captions(
 ) -> list[tuple[str, str, str, float]]:
     """Each chosen row's id, label, prediction and its probability."""
     return [
-        (str(rows.ids[at]), classes[scored.labels[at]], classes[p.argmax()], p.max())
-        for at, p in zip(chosen, scored.probabilities[chosen], strict=True)
+        (
+            str(rows.ids[at]),
+            classes[scored.labels[at]],
+            classes[called],
+            scored.probabilities[at, called],
+        )
+        for at, called in zip(chosen, scored.predicted[chosen], strict=True)
     ]

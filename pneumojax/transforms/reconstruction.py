@@ -7,10 +7,12 @@ import jax
 import numpy as np
 from jax import Array
 
-from pneumojax import graphs, kernels
+from pneumojax import graphs
 from pneumojax.data.dataset import Features, seeded_hashes
+from pneumojax.training import search
 
 ByK = Callable[[int], np.ndarray]
+Edges = Callable[[int], tuple[np.ndarray, np.ndarray]]  # From `k` to neighbours and their weights.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,9 +62,9 @@ class Reconstruction(graphs.GraphConfig):
             k = min(self.neighbors or 0, len(rows) - 1 if bank is None else len(bank))
             if count := min(k, most):
                 x, span = features.vectors[rows], np.s_[start : start + size, :count]
-                near = kernels.nearest_neighbors(x, count, reference=bank, metric=self.metric)
-                found[span] = rows[near.indices] if bank is None else near.indices
-                shares[span] = 1 / (k + 1)
+                near, weights = self._edges(x, rows, k, bank)(k)
+                found[span] = (rows[near] if bank is None else near)[:, :count]
+                shares[span] = self._shares(weights)[:, :count]
         return found[back], shares[back]
 
     def arrange(
@@ -83,25 +85,59 @@ class Reconstruction(graphs.GraphConfig):
         pool = x if bank is None else bank
         if not (most := min(self.neighbors or 0, len(pool) - (bank is None))):
             return lambda k: x
-        find = self._finder(x, hashes, most, bank)
-        return lambda k: np.asarray(graphs.aggregate(x, pool, find(min(k, most))))
+        edges = self._edges(x, hashes, most, bank)
 
-    def _finder(self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None) -> ByK:
-        found = kernels.nearest_neighbors(x, most, reference=bank, metric=self.metric)
-        return lambda k: np.asarray(found.indices)[:, :k]
+        def reconstruct(k: int) -> np.ndarray:
+            neighbors, weights = edges(min(k, most))
+            return np.asarray(graphs.aggregate(x, pool, neighbors, self._shares(weights)))
+
+        return reconstruct
+
+    def _shares(self, weights: np.ndarray) -> np.ndarray:
+        """Each neighbour's part of the sum. What a dropped neighbour loses, the row keeps."""
+        k = weights.shape[1]
+        return weights * (1 / (k + 1) if self.own is None else (1 - self.own) / k)
+
+    def _edges(
+        self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None
+    ) -> Edges:
+        found, distances = search.nearest(x, most, bank, self.metric)
+        among_pool = distances
+        if self.weights == "mutual" and bank is not None:
+            _, among_pool = search.nearest(bank, min(most, len(bank) - 1), None, self.metric)
+
+        def edges(k: int) -> tuple[np.ndarray, np.ndarray]:
+            near, far = found[:, :k], distances[:, :k]
+            if self.weights == "mutual":
+                # The row would be among its neighbour's own k nearest, but for rounding.
+                return near, far <= (1 + 1e-5) * among_pool[:, :k][near, -1]
+            if self.weights == "similarity":
+                inverse = 1 / (far.astype(float) ** 2 + 1e-20)
+                return near, inverse / inverse.mean(1, keepdims=True)
+            return near, np.ones(near.shape)
+
+        return edges
 
     def _batches(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
-        return graphs.ranked_batches(x, self.batch_size, self.metric)
+        if self.weights == "equal" and self.own is None:
+            return graphs.ranked_batches(x, self.batch_size, self.metric)
+        return self._each_batch(x, hashes)
+
+    def _each_batch(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
+        spans = (slice(at, at + self.batch_size) for at in range(0, len(x), self.batch_size))
+        parts = [self._whole(x[span], hashes[span], None) for span in spans]
+        return lambda k: np.concatenate([part(k) for part in parts])
 
 
 @dataclasses.dataclass(frozen=True)
 class RandomGraph(Reconstruction):
     """The control: as many neighbours from the same scope, drawn by each row's seeded hash."""
 
-    def _finder(self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None) -> ByK:
-        return lambda k: graphs.random_neighbors(hashes, k, None if bank is None else len(bank))
+    def _edges(
+        self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None
+    ) -> Edges:
+        pool = None if bank is None else len(bank)
+        return lambda k: (graphs.random_neighbors(hashes, k, pool), np.ones((len(x), k)))
 
     def _batches(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
-        spans = (slice(at, at + self.batch_size) for at in range(0, len(x), self.batch_size))
-        parts = [self._whole(x[span], hashes[span], None) for span in spans]
-        return lambda k: np.concatenate([part(k) for part in parts])
+        return self._each_batch(x, hashes)

@@ -1,7 +1,9 @@
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 
+from pneumojax.backbones import BACKBONES
 from pneumojax.benchmarks import cases
 from pneumojax.benchmarks.cases.ablation import CELLS
 from pneumojax.benchmarks.cases.backbones import Pass
@@ -48,3 +50,16 @@ def test_the_workloads_are_the_papers():
 def test_sizes_multiply_the_cases_that_have_them():
     chosen = cases.choose("kernels", 1, ["k-NN"], {"rows": [100, 200], "k": [5]})
     assert [(case.rows, case.k) for case in chosen] == [(100, 5), (200, 5)]
+
+
+@pytest.mark.slow
+def test_the_papers_networks_have_the_same_parameters_in_pytorch():
+    torch = pytest.importorskip("torch")
+    from pneumojax.benchmarks.sides.torch_papers import NETWORKS
+
+    for name, build in NETWORKS.items():
+        ours = nnx.eval_shape(lambda name=name: BACKBONES[name](nnx.Rngs(0)))
+        sizes = sorted(leaf.size for leaf in jax.tree.leaves(nnx.state(ours, nnx.Param)))
+        assert sorted(p.numel() for p in build().parameters()) == sizes, name
+        maps = jax.eval_shape(lambda net: net(np.zeros((2, 128, 128, 1)), train=False), ours)
+        assert build()(torch.zeros(2, 3, 128, 128)).permute(0, 2, 3, 1).shape == maps.shape

@@ -54,7 +54,8 @@ def test_sizes_are_whole_numbers():
         ("graph", {"sizes": {"epochs": 3}}),
         ("ablation", {"sizes": {"seeds": 1, "epochs": 20}}),
         ("convolutions", {"cases": ["dilation 3", "1x1"]}),
-        ("backbones", {"cases": ["squeezenet", "resnet18"], "sizes": {"image_size": 32}}),
+        ("backbones", {"cases": ["aoctnet", "squeezenet inf"], "sizes": {"image_size": 32}}),
+        ("pipeline", {"sizes": {"image_size": 32}}),
     ],
 )
 def test_every_installed_side_passes_its_check(suite, options, tmp_path, visit):
@@ -69,4 +70,4 @@ def test_every_installed_side_passes_its_check(suite, options, tmp_path, visit):
 def test_gpu_check_passes_on_whatever_device_there_is(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "gpu-check"
     done = subprocess.run([script, tmp_path], capture_output=True, text=True)
-    assert (done.returncode, done.stdout.count("\nok ")) == (0, 4), done.stdout
+    assert (done.returncode, done.stdout.count("\nok ")) == (0, 5), done.stdout

@@ -1,8 +1,10 @@
 import jax
 import numpy as np
+import pytest
 from scipy import ndimage
 
 from pneumojax.data.augmentation import Augmentation
+from pneumojax.data.enhancement import Enhancement
 
 
 def apply(augmentation, image, copies=16):
@@ -30,3 +32,22 @@ def test_rotation_is_scipys_at_an_angle_within_the_limit():
             turned, ndimage.rotate(image, angles[-1], reshape=False, order=1), atol=0.2
         )
     assert 15 < np.abs(angles).max() <= 30.1
+
+
+def test_gamma_keeps_black_and_white_and_sharpness_keeps_a_ramp():
+    ramp = np.tile(np.linspace(0, 255, 16, dtype=np.float32), (16, 1))
+    key, images = jax.random.key(0), np.stack([ramp] * 8)
+    curved = np.asarray(jax.jit(Augmentation(gamma=0.5))(images, key))
+    powers = np.log(curved[:, 0, 1:-1] / 255) / np.log(ramp[:1, 1:-1] / 255)
+    np.testing.assert_allclose(powers, powers[:, :1].repeat(14, 1), rtol=1e-3)
+    assert 0.05 < np.abs(np.log(powers)).max() <= 0.5
+    sharpened = np.asarray(jax.jit(Augmentation(sharpness=1))(images, key))
+    np.testing.assert_allclose(sharpened[..., 1:-1], images[..., 1:-1], atol=1e-3)
+    assert (sharpened[..., 0] > 1).any()
+
+
+def test_standardizing_undoes_brightness_and_contrast():
+    image = np.random.default_rng(0).integers(40, 100, (1, 16, 16))
+    one, other = (Enhancement(standardize=True)(x) for x in (image, 2 * image + 30))
+    np.testing.assert_allclose(one, other, atol=1)
+    assert (one.mean(), one.std()) == pytest.approx((127.5, 51), abs=0.5)

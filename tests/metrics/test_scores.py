@@ -42,5 +42,5 @@ def test_every_metric_matches_scikit_learn_with_ties_and_weights(seed, count, po
         if count == 2
         else calibration_error(p.max(1), called == labels, w),
     }
-    ours = scores(labels, p, positive, w[None])
+    ours = scores(labels, p, positive, w[None], p.argmax(1))
     assert {name: ours[name][0] for name in METRICS} == pytest.approx(expected)

@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from flax import nnx
 
 import pneumojax
 from pneumojax import InputError, recipes
-from pneumojax.backbones import BACKBONES, weights
+from pneumojax.backbones import BACKBONES, Network, weights
+from pneumojax.pipeline import network_stages
 
 
 def test_every_preset_is_valid_with_every_backbone():
@@ -52,3 +54,12 @@ def test_a_setting_without_effect_is_named_and_absent_subtypes_stay_off(vectors,
     subtypes = np.where(vectors["labels"] == "covid", "delta", "")
     other = {"features": vectors["features"] + 1, "labels": vectors["labels"], "subtypes": subtypes}
     assert pneumojax.evaluate(run.path, other, tmp_path / "other").metrics["test"]["n"] == 480
+
+
+def test_freezing_spares_the_layers_up_to_a_stride():
+    experiment = recipes.resolve("cgnet", "standard", {})
+    network = nnx.eval_shape(lambda: Network(experiment.network, 2, nnx.Rngs(0)))
+    trained = nnx.state(network, network_stages._trainable(experiment, network))
+    assert set(trained["encoder"]["backbone"]) == {"layer2", "layer3", "layer4"}
+    assert "head" in trained
+    assert [experiment.train.for_rows(n).epochs for n in (25, 400, 10**6)] == [40, 20, 1]

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -46,3 +47,10 @@ def test_damage_and_newer_formats_are_told_apart(tmp_path, name, change, message
     (run / name).write_bytes(change((run / name).read_bytes()))
     with pytest.raises(InputError, match=message):
         pneumojax.load(run)
+
+
+def test_a_stored_config_does_not_take_on_a_presets_later_settings(vectors, tmp_path):
+    config = json.loads((STORED / "config.json").read_text()) | {"preset": "standard"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    run = pneumojax.run(tmp_path / "config.json", vectors, tmp_path / "run")
+    assert not pneumojax.load(run.path).experiment.decision.calibrate

@@ -72,3 +72,18 @@ def test_k_at_the_number_of_nodes_is_refused():
         fit(Reconstruction(k=60))
     with pytest.raises(InputError, match="from 1 to 15"):
         fit(Reconstruction(k=16, batch_size=16, scope="batch"))
+
+
+@pytest.mark.parametrize("weights", ["equal", "similarity", "mutual"])
+def test_weights_and_the_own_share_follow_their_definitions(weights):
+    state, _ = fit(graph := Reconstruction(k=5, weights=weights, own=0.4))
+    neighbors, distances = reference.nearest_neighbors(X[60:], 5, X[:60])
+    reach = reference.nearest_neighbors(X[:60], 5)[1][:, -1]
+    shares = (1 - 0.4) * {
+        "equal": np.full((35, 5), 1 / 5),
+        "similarity": distances**-2 / (distances**-2).sum(1, keepdims=True),
+        "mutual": (distances <= reach[neighbors]) / 5,
+    }[weights]
+    moved = X[60:] + np.einsum("nk,nkf->nf", shares, X[neighbors] - X[60:, None])
+    np.testing.assert_allclose(graph.apply(state, HELD).vectors, moved * 6 / 5, atol=1e-5)
+    np.testing.assert_allclose(graph.nearest(state, HELD, 5)[1], shares, atol=1e-5)

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from pneumojax.benchmarks.cases.base import Case
 from pneumojax.core.errors import InputError, listing, unknown
 
-SUITES = ("kernels", "graph", "ablation", "convolutions", "backbones")
+SUITES = ("kernels", "graph", "ablation", "convolutions", "backbones", "pipeline")
 
 
 def choose(
@@ -25,7 +25,7 @@ def choose(
             names = listing([case.name for case in cases], 50)
             raise InputError(f"No case has {word!r} in its name. The cases are:{names}")
     cases = [case for case in cases if not words or any(word in case.name for word in words)]
-    known = sorted({name for case in cases for name in _sizes(case)})
+    known = sorted({name for case in cases for name in case.sizes})
     for name, values in sizes.items():
         if name not in known:
             raise unknown("size", name, known)
@@ -33,12 +33,8 @@ def choose(
             raise InputError(f"The size {name} must be 1 or more.")
     resized = []
     for case in cases:
-        own = [[(name, value) for value in sizes[name]] for name in _sizes(case) if name in sizes]
+        own = [[(name, value) for value in sizes[name]] for name in case.sizes if name in sizes]
         resized += [dataclasses.replace(case, **dict(one)) for one in itertools.product(*own)]
     for case in resized:
         case.check()
     return list(dict.fromkeys(resized))
-
-
-def _sizes(case: Case) -> list[str]:
-    return [name for name, value in vars(case).items() if type(value) is int]

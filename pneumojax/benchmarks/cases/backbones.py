@@ -1,8 +1,9 @@
 """Inference and a training step of each backbone, with random weights and a linear head."""
 
 import dataclasses
+import itertools
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from pneumojax.benchmarks.cases.base import OURS, Case
 
 if TYPE_CHECKING:
     from pneumojax.backbones import NetworkConfig
+    from pneumojax.backbones.forms import Precision
 
 TIMM = {
     "densenet121": "densenet121.ra_in1k",
@@ -45,22 +47,21 @@ class Pass(Case):
     train: bool
     batch_size: int
     image_size: int = 128
-    precision: str = "float32"
+    precision: "Precision" = "float32"
     timing = "step"
 
     @property
     def name(self) -> str:
         what = "training step" if self.train else "inference"
-        return f"{self.backbone} {what}, {self.batch_size} x {self.image_size} px"
+        return (
+            f"{self.backbone} {what} in {self.precision}, {self.batch_size} x {self.image_size} px"
+        )
 
     @property
     def sides(self) -> dict[str, str]:
-        peers = {"timm": "torch_networks.network", "timm bfloat16": "torch_networks.mixed"}
-        if self.backbone not in TIMM:
-            peers = {name.replace("timm", "torchvision"): place for name, place in peers.items()}
-        return {OURS: "jax_networks.network"} | (
-            peers if self.backbone in TIMM | TORCHVISION else {}
-        )
+        library = "torchvision" if self.backbone in TORCHVISION else "pytorch"
+        peer = "timm" if self.backbone in TIMM else library
+        return {OURS: "jax_networks.network", peer: "torch_networks.network"}
 
     @property
     def config(self) -> "NetworkConfig":
@@ -83,7 +84,7 @@ class Pass(Case):
         return images, np.arange(self.batch_size) % 2
 
     def work(self) -> tuple[int, int]:
-        """Direct convolutions, three times over in training."""
+        """Direct convolutions in float32, three times over in training."""
         import jax
         from flax import nnx
 
@@ -105,7 +106,13 @@ class Pass(Case):
 
 
 def cases(scale: float) -> list[Case]:
+    from pneumojax.backbones.forms import Precision, fastest_precision
     from pneumojax.backbones.registry import BUILT_IN
 
     size = max(2, round(32 * scale))
-    return [Pass(name, train, size) for name in sorted(BUILT_IN) for train in (False, True)]
+    kinds = itertools.product(sorted(BUILT_IN), (False, True), get_args(Precision))
+    return [
+        Pass(name, train, size, precision=precision)
+        for name, train, precision in kinds
+        if precision in ("float32", fastest_precision())
+    ]

@@ -45,6 +45,16 @@ class Case(abc.ABC):
     def error(self, result: Any) -> float:
         """How far a side's result is off."""
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return {name: value for name, value in vars(self).items() if type(value) is int}
+
+    @property
+    def family(self) -> str:
+        """What cases share that differ in their sizes alone."""
+        others = [value for name, value in vars(self).items() if name not in self.sizes]
+        return repr([type(self).__name__, *others])
+
     def check(self) -> None:  # noqa: B027
         """Refuse sizes that do not fit together."""
 

@@ -16,12 +16,12 @@ class Side(NamedTuple):
     runtime: str
 
 
-class Estimate(NamedTuple):
-    """What a side returns if it timed a part of a job: the whole job's seconds, and how."""
+class Timed(NamedTuple):
+    """What a side returns if it times itself. `note` says how, if it has estimated from a part."""
 
     result: Any
     seconds: float
-    note: str
+    note: str | None = None
 
 
 SIDES = {
@@ -31,9 +31,6 @@ SIDES = {
     "faiss": Side("faiss", "Host"),
     "pytorch": Side("torch", "Torch"),
     "pyg": Side("torch_geometric", "Torch"),
-    **{
-        library + precision: Side(library, "Torch")
-        for library in ("timm", "torchvision")
-        for precision in ("", " bfloat16")
-    },
+    "timm": Side("timm", "Torch"),
+    "torchvision": Side("torchvision", "Torch"),
 }

@@ -6,15 +6,15 @@ import torch
 from torch import Tensor, nn
 
 from pneumojax.benchmarks.cases.ablation import CELLS, HIDDEN, MINIBATCH, Grid
-from pneumojax.benchmarks.sides import Estimate
+from pneumojax.benchmarks.sides import Timed
 from pneumojax.benchmarks.sides.with_torch import reconstruct_batches
 
 
-def grid(case: Grid, x: Tensor, labels: Tensor) -> Estimate:
+def grid(case: Grid, x: Tensor, labels: Tensor) -> Timed:
     start = time.perf_counter()
     found = [_cell(case, x, labels, size, k) for size, k in CELLS]
     seconds = (time.perf_counter() - start) * case.seeds
-    return Estimate(found[0], seconds, "from one seed")
+    return Timed(found[0], seconds, "from one seed")
 
 
 def _reconstruct(x: Tensor, size: int, k: int) -> Tensor:

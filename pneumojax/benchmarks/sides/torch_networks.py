@@ -1,6 +1,5 @@
-"""timm's and torchvision's backbones, channels last, under the same pooling and head as ours."""
+"""The backbones in PyTorch, channels last, under the same pooling and head as ours."""
 
-import functools
 import importlib
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from pneumojax.benchmarks.cases.backbones import TIMM, TORCHVISION, Pass
+from pneumojax.benchmarks.sides.torch_papers import NETWORKS
 
 
 def vision_library(name: str) -> Any:
@@ -33,17 +33,19 @@ def torchvision_features(backbone: str) -> tuple[nn.Module, nn.Module]:
     return model, nn.Sequential(*(m for name, m in model.named_children() if name not in heads))
 
 
-def network(
-    case: Pass, images: Tensor, labels: Tensor, mixed: bool = False
-) -> Callable[[], Tensor]:
+def network(case: Pass, images: Tensor, labels: Tensor) -> Callable[[], Tensor]:
     if case.backbone in TIMM:
         model = vision_library("timm").create_model(TIMM[case.backbone], num_classes=0)
         features = model.forward_features
+    elif case.backbone in NETWORKS:
+        model = features = NETWORKS[case.backbone]()
     else:
         model, features = torchvision_features(case.backbone)
     model.to(images.device, memory_format=torch.channels_last).train(case.train)
     head = nn.LazyLinear(2, device=images.device)
-    autocast = torch.autocast(images.device.type, torch.bfloat16, enabled=mixed)
+    autocast = torch.autocast(
+        images.device.type, torch.bfloat16, enabled=case.precision == "bfloat16"
+    )
 
     def forward() -> Tensor:
         x = (images[..., None] / 64 - 2).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
@@ -64,6 +66,3 @@ def network(
         return loss
 
     return train
-
-
-mixed = functools.partial(network, mixed=True)

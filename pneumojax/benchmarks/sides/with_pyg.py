@@ -8,10 +8,10 @@ from torch_geometric.nn import ChebConv
 from torch_geometric.utils import dense_to_sparse
 
 from pneumojax.benchmarks.cases.graph import Gcn
-from pneumojax.benchmarks.sides import Estimate, torch_gcn
+from pneumojax.benchmarks.sides import Timed, torch_gcn
 
 
-def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> Estimate:
+def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> Timed:
     start = time.perf_counter()
     blocks = torch_gcn.adjacency_blocks(case, x, scores, labels)
     edges = [dense_to_sparse(block) for block in blocks]
@@ -41,4 +41,4 @@ def gcn(case: Gcn, x: Tensor, scores: Tensor, labels: Tensor, sites: Tensor) -> 
         for layer in (first, second)
         for array in (torch.stack([linear.weight.T for linear in layer.lins]), layer.bias)
     ]
-    return Estimate([*weights, largest, logits], seconds, "from one epoch")
+    return Timed([*weights, largest, logits], seconds, "from one epoch")

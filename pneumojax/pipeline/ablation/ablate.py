@@ -15,8 +15,16 @@ from pneumojax.core.progress import log
 from pneumojax.data import sources
 from pneumojax.pipeline import effects, results, storage
 from pneumojax.pipeline.ablation.grid import Cell, Grid
-from pneumojax.pipeline.ablation.outcomes import DivergedJob, Job
-from pneumojax.pipeline.ablation.scoring import Placed, Scores, best, nested, score, studies
+from pneumojax.pipeline.ablation.outcomes import DivergedJob, Job, compute, share
+from pneumojax.pipeline.ablation.scoring import (
+    Placed,
+    Scores,
+    best,
+    jobs_of,
+    nested,
+    score,
+    studies,
+)
 from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT, chains
 from pneumojax.pipeline.study import Study, prepare
@@ -50,9 +58,7 @@ def ablate(
 ) -> Ablation:
     target = outputs.OutputFolder(out, FILES, page.FIGURE_FILES)
     target.check(overwrite=True)
-    placed, skipped = _place(grid, source, test)
-    if sorted_control and not all(_has_batches(cell) for cell, _ in placed):
-        raise InputError("--sorted-control needs graph.scope=batch in every cell.")
+    placed, skipped = _place(grid, source, test, sorted_control)
     contents = _contents(placed, grid.seeds, sorted_control)
     overwrite = overwrite or _extends(out / FILES[0], contents)
     target.check(overwrite)
@@ -99,6 +105,23 @@ def ablate(
     return Ablation(out, summary, table)
 
 
+def fit_part(
+    grid: Grid, source: sources.Source, part: int, parts: int, *, test: bool, sorted_control: bool
+) -> None:
+    """Fit a share of the grid into the cache, where `ablate` then finds it."""
+    placed, _ = _place(grid, source, test, sorted_control)
+    own = share(jobs_of(placed, grid.seeds, RESULT), part, parts)
+    left = own + [job._replace(name=SORTED) for job in own if sorted_control]
+    while left:
+        try:
+            compute(left, "Cells")
+            break
+        except DivergedJob as error:
+            log.info("Skipping a cell: %s", error)
+            left = [job for job in left if job.experiment != error.experiment]
+    log.info("Part %d is done. Once all %d are, run this without --part to merge.", part, parts)
+
+
 def _column(value: object) -> object:
     return settings.as_text(value) if value is None or isinstance(value, tuple | bool) else value
 
@@ -112,7 +135,9 @@ def _batch(cell: Cell) -> dict[str, Any]:
     return {"batch": {"size": graph.batch_size, "k": graph.neighbors}} if _has_batches(cell) else {}
 
 
-def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed], list[Any]]:
+def _place(
+    grid: Grid, source: sources.Source, test: bool, sorted_control: bool
+) -> tuple[list[Placed], list[Any]]:
     """Each possible cell with its data, and the others with their reasons."""
     grid.check_effects(images=True)  # Before the data is read, as far as that goes.
     prepared: dict[object, Study] = {}
@@ -137,6 +162,8 @@ def _place(grid: Grid, source: sources.Source, test: bool) -> tuple[list[Placed]
     lines = [f"{page.describe(cell['values'])}: {cell['reason']}" for cell in skipped]  # type: ignore[arg-type]
     if not placed:
         raise InputError(f"No cell is possible:{listing(lines, 5)}")
+    if sorted_control and not all(_has_batches(cell) for cell, _ in placed):
+        raise InputError("--sorted-control needs graph.scope=batch in every cell.")
     if skipped:
         log.info("Skipping %d impossible cells:%s", len(skipped), listing(lines, 10))
     return placed, skipped

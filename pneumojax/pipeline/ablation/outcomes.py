@@ -13,6 +13,7 @@ import numpy as np
 from pneumojax.core import cache, progress
 from pneumojax.core.errors import Diverged, InputError
 from pneumojax.core.plugins import code_of
+from pneumojax.metrics.decision import Decided, joined
 from pneumojax.pipeline.batch_controls import SORTED, sorted_by_class
 from pneumojax.pipeline.chain import RESULT, Chain, chains
 from pneumojax.pipeline.experiment import Experiment
@@ -54,23 +55,38 @@ def _blaming(job: Job) -> Iterator[None]:
         raise DivergedJob(error, job) from error
 
 
-def compute(jobs: Sequence[Job], description: str) -> tuple[list[BySplit], int]:
-    """Each job's probabilities, pooled over its folds, and how many fits were not in the cache."""
+def _by_features(jobs: Sequence[Job]) -> list[list[int]]:
+    """The numbers of the jobs that share their features."""
     groups: dict[object, list[int]] = {}
     for number, (study, e, name) in enumerate(jobs):
         network = (e.seed, e.enhance, e.network, e.augment, e.train, e.supervision, e.texture)
         groups.setdefault((id(study), network, name == SORTED), []).append(number)
-    folds: list[list[BySplit]] = [[] for _ in jobs]
+    return list(groups.values())
+
+
+def share(jobs: Sequence[Job], part: int, parts: int) -> list[Job]:
+    """One of several workers' jobs. A network goes to one worker, if there are enough for all."""
+    units = _by_features(jobs)
+    if len(units) < parts:
+        units = [[number] for group in units for number in group]
+    own = units[len(units) * part // parts : len(units) * (part + 1) // parts]
+    return [jobs[number] for unit in own for number in unit]
+
+
+def compute(jobs: Sequence[Job], description: str) -> tuple[list[dict[str, Decided]], int]:
+    """Each job's output, pooled over its folds, and how many fits were not in the cache."""
+    folds: list[list[dict[str, Decided]]] = [[] for _ in jobs]
     fitted = 0
     with progress.bar(description, sum(len(job.study.split.folds) for job in jobs)) as advance:
-        for numbers in groups.values():
+        for numbers in _by_features(jobs):
             alike = [jobs[number] for number in numbers]
             for fold in range(len(alike[0].study.split.folds)):
                 found, new = _fold(alike, fold, advance)
                 fitted += new
                 for number, outcome in zip(numbers, found, strict=True):
-                    folds[number].append(outcome)
-    pooled = [{name: np.concatenate([f[name] for f in own]) for name in own[0]} for own in folds]
+                    study, experiment, _ = jobs[number]
+                    folds[number].append(study.decide(experiment.decision, fold, outcome)[1])
+    pooled = [{name: joined(f[name] for f in own) for name in own[0]} for own in folds]
     return pooled, fitted
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from pneumojax import metrics
 from pneumojax.data.splits import link_groups
+from pneumojax.metrics.decision import Decided, joined
 from pneumojax.metrics.scores import headline, scores
 from pneumojax.pipeline.ablation.grid import Cell
 from pneumojax.pipeline.ablation.outcomes import Job, compute
@@ -32,13 +33,9 @@ class Scores:
     def columns(self, seed: int, prefix: str = "") -> dict[str, float]:
         found: dict[str, float] = {}
         for split, rows in self.scored.items():
-            values = scores(*_as_they_are(rows[seed]))
+            values = rows[seed].weighted(scores)
             found |= {f"{prefix}{split}_{name}": value[0] for name, value in values.items()}
         return found
-
-
-def _as_they_are(rows: metrics.Scored) -> tuple[np.ndarray, np.ndarray, int, np.ndarray]:
-    return rows.labels, rows.probabilities, rows.positive, np.ones((1, len(rows.labels)))
 
 
 def _mean(each: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
@@ -49,12 +46,15 @@ def studies(placed: Sequence[Placed]) -> list[Study]:
     return list({id(study): study for _, study in placed}.values())
 
 
+def jobs_of(placed: Sequence[Placed], seeds: list[int], name: str) -> list[Job]:
+    return [Job(study, cell.with_seed(seed), name) for cell, study in placed for seed in seeds]
+
+
 def score(
     placed: Sequence[Placed], seeds: list[int], name: str, description: str = ""
 ) -> tuple[list[Scores], int]:
     """Each cell's result or its control `name`, and how many fits were not in the cache."""
-    jobs = [Job(study, cell.with_seed(seed), name) for cell, study in placed for seed in seeds]
-    outcomes, fitted = compute(jobs, description)
+    outcomes, fitted = compute(jobs_of(placed, seeds, name), description)
     found = [Scores({}, {}) for _ in placed]
     for study in studies(placed):
         members = [at for at, (_, own) in enumerate(placed) if own is study]
@@ -63,8 +63,9 @@ def score(
             rows, _ = study.pooled(split)
             for at in members:
                 found[at].scored[split] = [
-                    metrics.Scored(study.labels[rows], outcome[split], groups[rows], positive)
+                    metrics.Scored(study.labels[rows], p, groups[rows], positive, predicted)
                     for outcome in outcomes[at * len(seeds) : (at + 1) * len(seeds)]
+                    for p, predicted in [outcome[split]]
                 ]
             samples = iter(
                 metrics.headline_samples([s for at in members for s in found[at].scored[split]])
@@ -78,7 +79,7 @@ def best(cells: Sequence[Scores], rows: Any = slice(None)) -> int:
     """The cell of highest AUC on these validation rows. Accuracy settles a tie."""
     ranks = []
     for cell in cells:
-        mean = _mean([headline(*_as_they_are(s.take(rows))) for s in cell.scored["validation"]])
+        mean = _mean([s.take(rows).weighted(headline) for s in cell.scored["validation"]])
         ranks.append((np.nan_to_num(mean["auc"][0]), mean["accuracy"][0]))
     return ranks.index(max(ranks))
 
@@ -93,7 +94,7 @@ def nested(cells: Sequence[Scores], study: Study) -> dict[str, Any]:
     by_seed = []
     for seed, rows in enumerate(cells[0].scored["test"]):
         parts = [cells[at].scored["test"][seed].take(test == f) for f, at in enumerate(chosen)]
-        joined = np.concatenate([part.probabilities for part in parts])
-        by_seed.append(dataclasses.replace(rows, probabilities=joined))
+        p, predicted = joined(Decided(part.probabilities, part.predicted) for part in parts)
+        by_seed.append(dataclasses.replace(rows, probabilities=p, called=predicted))
     found = Scores({"test": by_seed}, {"test": _mean(metrics.headline_samples(by_seed))})
     return {"cells": chosen, **found.figures()}
