@@ -50,7 +50,7 @@ def test_predict_on_one_device_gives_the_rows_of_a_run_on_two(
         == 0
     )
     table = pd.read_csv(tmp_path / "p.csv")
-    assert list(table) == ["id", "predicted", "p_normal", "p_pneumonia"]
+    assert list(table) == ["id", "predicted", "p_normal", "p_pneumonia", "unfamiliar"]
     expected = trained.predictions.set_index("id").loc["test/" + table["id"], "p_pneumonia"]
     np.testing.assert_allclose(table["p_pneumonia"], expected, atol=1e-5)
 
