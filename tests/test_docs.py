@@ -1,11 +1,36 @@
+import dataclasses
 import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import typer
+from matplotlib.figure import Figure
+from typer.testing import CliRunner
+
+import pneumojax
+from pneumojax import cli, recipes
+from pneumojax.core import settings
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.report import figures
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+# These take minutes, or other machines. Their commands are only parsed.
+MEASUREMENTS = ("results.md", "performance.md")
+SHRUNK = {"network.backbone": "aoctnet", "network.image_size": 24, "train.epochs": 2}
+
+
+def examples(page):
+    """Each Python block, and the arguments of each `pneumojax` line, in order."""
+    for kind, text in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
+        if kind == "python":
+            yield text
+        else:
+            lines = re.findall(r"^(?:srun )?pneumojax (.*)", text.replace("\\\n", ""), re.MULTILINE)
+            yield from (shlex.split(line, comments=True) for line in lines)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -18,10 +43,77 @@ def test_links_lead_to_pages_and_headings(page):
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-def test_the_examples_of_extending_run(vectors, tmp_path, monkeypatch, forget_plugins):
+def test_every_command_parses_and_names_real_settings():
+    root, keys = typer.main.get_command(cli.app), {e.key for e in settings.walk(Experiment())}
+    for words in (e for page in PAGES for e in examples(page) if isinstance(e, list)):
+        at = next(at for at, word in enumerate(words) if word in root.commands)
+        root.make_context("pneumojax", words[: at + 1])
+        given = root.commands[words[at]].make_context(words[at], words[at + 1 :]).params
+        for pair in (*(given.get("settings") or ()), *(given.get("vary") or ())):
+            assert pair.partition("=")[0] in keys, words
+
+
+@pytest.fixture
+def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forget_plugins):
+    """The files that the examples name, and one tiny preset in the place of all."""
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    for name in ("chest_xray", "covid_ct"):
+        Path(name).symlink_to(image_folder)
+    Path("new_images").mkdir()
+    for file in sorted(image_folder.glob("test/*/*"))[:3]:
+        shutil.copy(file, "new_images")
     np.savez("features.npz", **vectors)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.DOTALL)
-    exec("\n".join(blocks), names := {"__name__": "__main__"})
-    assert names["grid"].results["validation_brier"].nunique() == 3
-    assert (tmp_path / "runs/extra/metrics.json").exists()
+    np.savez("images.npz", **drawn)
+    resolve, draw = recipes.resolve, figures.png
+
+    def shrunk(recipe, preset, changes, stored=None):
+        own = {"network.backbone": "small"} if changes.get("network.backbone") == "small" else {}
+        found = resolve(recipe, "quick", {**changes, **SHRUNK, **own}, stored)
+        return dataclasses.replace(found, gnet=dataclasses.replace(found.gnet, epochs=2))
+
+    def blank(figure, stem, caption):
+        stem.parent.mkdir(exist_ok=True)
+        return picture
+
+    picture = draw(Figure((0.1, 0.1)), "")
+    monkeypatch.setattr(recipes, "resolve", shrunk)
+    monkeypatch.setattr(figures, "save", blank)
+    for module in (cli.data, cli.experiments, cli.models):
+        monkeypatch.setattr(module, "load_api", lambda: pneumojax)
+
+    def earlier_runs(words):
+        for name in ("runs/first", "runs/second"):
+            if (
+                name in words
+                and words[words.index(name) - 1] != "--out"
+                and not Path(name).exists()
+            ):
+                shutil.copytree(trained.path, name)
+
+    return earlier_runs
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if page.name not in MEASUREMENTS and any(examples(page))],
+    ids=lambda page: page.name,
+)
+def test_the_examples_run(page, workplace, monkeypatch):
+    names, before = {"__name__": "__main__"}, set(Path().iterdir())
+    if page.name == "data.md":
+        monkeypatch.setenv("PNEUMOJAX_CACHE", str(Path("cache").absolute()))  # It is cleared.
+    for example in examples(page):
+        if isinstance(example, str):
+            exec(example, names)
+        elif not example[0].startswith("--"):
+            workplace(example)
+            if example[0] == "features":
+                example += ["--overwrite", "--backbone", "aoctnet", "--weights", "random"]
+                example += ["--image-size", "24"]
+            done = CliRunner().invoke(cli.app, example, catch_exceptions=False)
+            assert done.exit_code == 0, (example, done.output)
+    assert "indices" in names or set(Path().iterdir()) > before
+    if page.name == "extending.md":
+        assert names["grid"].results["validation_brier"].nunique() == 3
+        assert len(next(examples(page)).splitlines()) < 30

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pneumojax.api.options import Location, as_path
 from pneumojax.auditing import Audit
 from pneumojax.auditing import audit as audited
-from pneumojax.core import cache_entries
+from pneumojax.core import cache_entries, processes
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError, unknown
 from pneumojax.data import classes, sources, tfds_export
@@ -47,6 +47,7 @@ def export(
         name: The data set's name; by default the source's.
         settings: How the source is read, as for `audit`.
     """
+    processes.require_one("export")
     config = _config(settings)
     dataset = classes.select(sources.read(data, THUMBNAIL, config), config)
     return tfds_export.export(dataset, as_path(out), name, overwrite)

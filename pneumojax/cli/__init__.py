@@ -1,10 +1,12 @@
 """The command line. It imports JAX only once a command runs, so that `--help` is instant."""
 
 import gc
+import os
 import sys
 
 from pneumojax.cli import experiments, faults, models, tools
 from pneumojax.cli.base import app
+from pneumojax.core import processes
 from pneumojax.core.errors import InputError
 
 from pneumojax.cli import data  # isort: skip  # Commands are listed in the order of import.
@@ -18,5 +20,7 @@ def main() -> None:
         with faults.handled():
             app(prog_name="pneumojax")
     except (InputError, OSError) as error:
-        print(f"Error: {faults.explained(error)}", file=sys.stderr)
+        print(f"Error: {faults.explained(error)}", file=sys.stderr, flush=True)
+        if processes.count() > 1:
+            os._exit(2)  # JAX would wait for the others to end, while they wait for this one.
         sys.exit(2)

@@ -79,6 +79,10 @@ def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
 
 def joint_stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
     """`stage`, for work that all processes do together. `build` writes only in the first."""
+    if len(set(processes.gathered(np.uint32(zlib.crc32(key.encode()))))) > 1:
+        raise InputError(
+            "The processes differ in their data, settings, library versions or kind of device."
+        )
     if processes.leads():
 
         def together(partial: Path) -> None:
@@ -96,16 +100,14 @@ def joint_stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
 
 def check_shared() -> None:
     """Refuse processes that do not see the same cache."""
-    from jax.experimental import multihost_utils
-
     root().mkdir(parents=True, exist_ok=True)
     mark = root() / f"shared-{processes.agreed(np.int32(secrets.randbits(31)))}"
     if processes.leads():
         mark.touch()
     processes.agreed(True)
-    seen = multihost_utils.process_allgather(mark.exists())
+    seen = processes.gathered(mark.exists())
     mark.unlink(missing_ok=True)
-    if not seen.all():
+    if not all(seen):
         raise InputError("Set PNEUMOJAX_CACHE to one folder that all the processes share.")
 
 

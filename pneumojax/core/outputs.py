@@ -72,7 +72,11 @@ class OutputFolder:
         if not processes.leads():
             with tempfile.TemporaryDirectory() as discarded:
                 yield Path(discarded)
-            return
+        else:
+            yield from self._write_locked(overwrite)
+        processes.agreed(True)  # No process goes on to read it before it is there.
+
+    def _write_locked(self, overwrite: bool) -> Iterator[Path]:
         self.check(overwrite)
         self.path.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(lock := self.path / f"{STAGING}.lock"):
@@ -128,6 +132,7 @@ def output_file(path: Path) -> Iterator[Path]:
         if processes.leads():
             _sync(Path(folder) / path.name)
             (Path(folder) / path.name).replace(path)
+    processes.agreed(True)
 
 
 def _sync(path: Path) -> None:

@@ -1,9 +1,12 @@
 """Several processes that run one command together. Each computes, and the first one writes."""
 
+import re
 import sys
 from typing import Any
 
 from pneumojax.core.errors import InputError
+
+ADDRESS = r"localhost|[\d.]+|\[.+\]"
 
 
 def count() -> int:
@@ -21,13 +24,18 @@ def require_one(command: str, instead: str = "") -> None:
         raise InputError(f"{command} runs in one process. {instead}".strip())
 
 
-def agreed(value: Any) -> Any:
-    """The first process's number or array. All processes wait here for each other."""
+def gathered(value: Any) -> Any:
+    """Each process's number or array. All processes wait here for each other."""
     if count() == 1:
-        return value
+        return [value]
     from jax.experimental import multihost_utils
 
-    return multihost_utils.process_allgather(value)[0]
+    return multihost_utils.process_allgather(value)
+
+
+def agreed(value: Any) -> Any:
+    """The first process's value."""
+    return gathered(value)[0]
 
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> None:
@@ -55,5 +63,7 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
         processes,
         process,
         cluster_detection_method="deactivate",
-        coordinator_bind_address=coordinator,  # By default JAX listens on every interface.
+        # By default JAX listens on every interface. A name needs that, as its own machine may
+        # resolve it to loopback.
+        coordinator_bind_address=coordinator if re.fullmatch(ADDRESS, host) else None,
     )

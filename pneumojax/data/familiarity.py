@@ -27,13 +27,17 @@ def fit(train: Rows, validation: Rows) -> dict[str, np.ndarray]:
     variances, directions = np.linalg.eigh(np.cov(x.T, bias=True))
     whitening = directions / np.sqrt(variances + RIDGE * variances.mean() + 1e-12)
     state = {"mean": x.mean(0), "whitening": whitening}
-    limit = MARGIN * np.quantile(distances(state, validation), QUANTILE)
+    usual = distances(state, validation)
+    # A few rows understate the spread.
+    limit = (MARGIN + 2 / len(usual)) * np.quantile(np.where(usual < np.inf, usual, 0), QUANTILE)
     return state | {"whitening": (whitening / max(limit, 1e-3)).astype(np.float32)}
 
 
 def distances(state: dict[str, np.ndarray], thumbnails: Rows) -> np.ndarray:
-    """An image above 1 is unfamiliar."""
-    parts = (_layouts(thumbnails[at : at + AT_ONCE]) for at in range(0, len(thumbnails), AT_ONCE))
-    return np.concatenate(
-        [np.linalg.norm((x - state["mean"]) @ state["whitening"], axis=1) for x in parts]
-    )
+    """An image above 1 is unfamiliar. A blank one has no layout, and is infinitely far."""
+    found = []
+    for at in range(0, len(thumbnails), AT_ONCE):
+        x = _layouts(thumbnails[at : at + AT_ONCE])
+        apart = np.linalg.norm((x - state["mean"]) @ state["whitening"], axis=1)
+        found.append(np.where(x.any(1), apart, np.inf))
+    return np.concatenate(found)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from pneumojax.core.settings import setting
 
 Arrays = dict[str, np.ndarray]
 TINY = 1e-300
+FEWEST = 10  # Validation rows of each class. Fewer would make a calibration worse than none.
 
 
 class Decided(NamedTuple):
@@ -41,10 +42,11 @@ class Decision:
         if not self.calibrate and self.sensitivity is None:
             return {}
         counts = np.bincount(labels, minlength=probabilities.shape[1])
-        state = _calibration(probabilities, labels, counts) if self.calibrate else {}
+        enough = self.calibrate and counts.min() >= FEWEST
+        state = _calibration(probabilities, labels, counts) if enough else {}
         offsets = np.zeros(len(counts))
-        if self.calibrate and self.point == "balanced":
-            offsets -= np.log(np.maximum(counts, 1))
+        if enough and self.point == "balanced":
+            offsets -= np.log(counts)
         if self.sensitivity is not None:
             scores = np.log(calibrated(state, probabilities) + TINY) + offsets
             offsets[positive] -= _margin(scores, labels, positive, self.sensitivity)
@@ -66,6 +68,11 @@ def called(probabilities: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
 def decide(state: Arrays, probabilities: np.ndarray) -> Decided:
     probabilities = calibrated(state, probabilities)
     return Decided(probabilities, called(probabilities, state.get("offsets")))
+
+
+def mean_offsets(offsets: Sequence[np.ndarray]) -> np.ndarray:
+    """Those of the mean threshold. In logarithms, one near 0 or 1 would outweigh all others."""
+    return special.logsumexp(special.log_softmax(offsets, axis=1), 0)
 
 
 def threshold(offsets: np.ndarray, positive: int) -> float:
@@ -102,4 +109,6 @@ def _margin(scores: np.ndarray, labels: np.ndarray, positive: int, sensitivity: 
     if not len(own):
         raise InputError("decision.sensitivity needs positive rows in the validation split.")
     last = own[math.ceil(round(sensitivity * len(own), 9)) - 1]
-    return float(last + leads[leads < last].max(initial=last - 2)) / 2
+    below = leads[leads < last].max(initial=-np.inf)
+    sure, unsure = mean_offsets([np.array([last, 0]), np.array([below, 0])])
+    return float(sure - unsure)

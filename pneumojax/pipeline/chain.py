@@ -14,7 +14,7 @@ from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.transforms import RandomGraph, Reconstruction, Transform
 
 ChainState = dict[str, dict[str, np.ndarray]]
-RESULT = "result"
+RESULT, SITE_ONLY = "result", "site_only"
 DECISION = "decision"  # In a chain's state, beside its steps.
 TRAINING_ROWS = "training rows"  # In a run's state, beside its steps: their places in rows.csv.
 
@@ -101,4 +101,4 @@ def chains(experiment: Experiment, sites: bool = True) -> dict[str, Chain]:
         drawn = transforms | ({"graph": RandomGraph(**vars(graph))} if "graph" in steps else {})
         variants["no_graph"] = Chain(others, classifier(GraphConfig(k=1, order=0)))
         variants["random_graph"] = Chain(drawn, classifier(graph, random=True))
-    return variants | ({"site_only": Chain({}, SitePrior())} if sites else {})
+    return variants | ({SITE_ONLY: Chain({}, SitePrior())} if sites else {})

@@ -14,6 +14,7 @@ from pneumojax.data import Dataset, classes, sources
 from pneumojax.data.config import DataConfig
 from pneumojax.pipeline import results, storage
 from pneumojax.pipeline.chain import RESULT
+from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import NEW_SITE, Model
 
 FILES = ("evaluation.json", *results.FILES)
@@ -56,7 +57,7 @@ def evaluate(
     }
     about = report.About(
         record=record,
-        method=model.describe(),
+        method=describe(model),
         counts={"test": np.bincount(labels[rows], minlength=len(model.classes))},
         notes=notes,
     )

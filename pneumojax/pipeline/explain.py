@@ -18,6 +18,7 @@ from pneumojax.data import Dataset, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.classes import encode
 from pneumojax.pipeline import heat, neighbors, storage
+from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import Model
 from pneumojax.report import explanation as page
 
@@ -86,7 +87,7 @@ def explain(
         about = {
             "method": method,
             "layer": found and found.layer,
-            "steps": model.describe(),
+            "steps": describe(model),
             "lacks_rows": model.experiment.has_graph and not has_graph,
             "fold": fold or 0 if len(model.folds) > 1 else None,
             "synthetic": dataset.synthetic,

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics import decision
 from pneumojax.pipeline.chain import DECISION, RESULT, chains
-from pneumojax.pipeline.experiment import GCNS, Experiment
+from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.network_stages import to_features
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
@@ -122,7 +121,7 @@ class Model:
     def _offsets(self, name: str, fold: int | None) -> np.ndarray | None:
         rules = [model.states.get(name, {}).get(DECISION) for model in self.chosen(fold)]
         offsets = [rule["offsets"] for rule in rules if rule]
-        return np.mean(offsets, 0) if offsets else None
+        return decision.mean_offsets(offsets) if offsets else None
 
     def threshold(self, fold: int | None = None) -> float | None:
         """The probability above which the positive class is called, if there are two classes."""
@@ -153,63 +152,6 @@ class Model:
         groups = link_groups(dataset)
         image, patient = (np.isin(groups, groups[rows]) for rows in known.values())
         return image, patient & ~image
-
-    def describe(self) -> dict[str, str]:
-        """The method in words."""
-        experiment = self.experiment
-        steps = [name for name in experiment.transforms if name != "graph"]
-        return {
-            "Network": self._network_words(),
-            **({"Transforms": ", ".join(steps)} if steps else {}),
-            "Graph": _graph_words(experiment),
-            "Classifier": experiment.classifier,
-            "Prediction": self._decision_words(),
-        }
-
-    def _decision_words(self) -> str:
-        rule, threshold = self.experiment.decision, self.threshold()
-        words = "the likeliest class"
-        if rule.sensitivity is not None:
-            words = f"at a sensitivity of {rule.sensitivity:g} on validation rows"
-        elif rule.calibrate and rule.point == "balanced":
-            words = "at the balanced point of the validation rows"
-        if threshold not in (None, 0.5):
-            about = "about " * (len(self.folds) > 1)
-            words += f": {self.positive} if its probability is above {about}{threshold:.3g}"
-        return words + ". Probabilities are calibrated on validation rows" * rule.calibrate
-
-    def _network_words(self) -> str:
-        network, weight = self.experiment.network, self.experiment.supervision.weight
-        if self.feature_width:
-            return f"none: {self.feature_width} given features"
-        if self.experiment.texture == "alone":
-            return f"none: Haralick features at {network.image_size} px"
-        start = {"imagenet": "ImageNet weights", "random": "random weights"}.get(
-            network.weights, f"the weights in {Path(network.weights).name}"
-        )
-        how = "frozen at" if network.frozen else "trained from"
-        return (
-            f"{network.backbone} at {network.image_size} px, {how} {start}"
-            + f", then with feature supervision of weight {weight}" * (weight is not None)
-            + ", with Haralick features" * (self.experiment.texture == "joined")
-        )
-
-
-def _graph_words(experiment: Experiment) -> str:
-    graph, words = experiment.graph, []
-    if "graph" in experiment.transforms:
-        scope = {
-            "bank": "among the training rows",
-            "cohort": "among the rows evaluated together",
-            "batch": f"within shuffled batches of {graph.batch_size}",
-        }[graph.scope]
-        words.append(f"{graph.neighbors} nearest neighbours {scope}")
-    if experiment.classifier in GCNS:
-        k = chains(experiment)[RESULT].classifier.k  # type: ignore[attr-defined]
-        edges = f"each row's {k} strongest edges" if k else "all edges"
-        where = "within each site" if experiment.classifier == "site_gcn" else "across sites"
-        words.append(f"Chebyshev filters of order {graph.order} on {edges} {where}")
-    return f"{', then '.join(words)} (scope {graph.scope})" if words else "none"
 
 
 def identities(dataset: Dataset) -> dict[str, np.ndarray]:

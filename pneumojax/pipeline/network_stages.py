@@ -28,7 +28,7 @@ def environment(*sources: str) -> tuple[object, ...]:
     """What a stage's numbers depend on, beside its settings and its input."""
     versions = [importlib.metadata.version(name) for name in ("jax", "flax", "optax", "pillow")]
     code = cache.code("backbones/**/*.py", "data/images.py", "pipeline/network_stages.py", *sources)
-    return versions, jax.devices()[0].device_kind, forms.fastest_precision(), code
+    return versions, jax.devices()[0].device_kind, code
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -180,6 +180,7 @@ def _train(
         _identity(network.encoder),
         dataclasses.replace(config, weights="", features="hidden"),
         None if supervision is None else (supervision, config.features),
+        config.precision == "auto" and forms.fastest_precision(),
         experiment.augment,
         experiment.train,
         np.asarray(jax.random.key_data(key)),

@@ -38,6 +38,10 @@ class HeldOut(NamedTuple):
     folds: np.ndarray
     decided: dict[str, Decided]
 
+    def own_folds(self) -> list[int | None]:
+        """An evaluation averages the folds' models, so its rows have no fold of their own."""
+        return self.folds.tolist() if self.folds.any() else [None] * len(self.folds)
+
 
 @dataclasses.dataclass(frozen=True)
 class Results(outputs.Written):
@@ -112,7 +116,8 @@ def write_results(
         "controls": {name: control(name) for name in scored[lead] if name != RESULT},
         "notes": about.notes + _absent_classes(scored, model.classes),
     }
-    if (far := _unfamiliar(model, dataset, held_out[lead])) is not None:
+    # The validation rows set the limit, so their own count would say nothing.
+    if lead == "test" and (far := _unfamiliar(model, dataset, held_out[lead])) is not None:
         summary[lead]["unfamiliar"], count = far, summary[lead]["n"]
         if far > USUALLY_UNFAMILIAR * count:
             summary["notes"].append(f"{far} of the {count} {lead} images {FAR}.")
@@ -140,9 +145,8 @@ def write_results(
 
     def overlays(rows: np.ndarray) -> list[np.ndarray]:
         called = scored[lead][RESULT].predicted[rows]
-        # An evaluation averages the folds' models, so its rows have no fold of their own.
-        own = held_out[lead].folds[rows].tolist() if len(folds) > 1 else [None] * len(rows)
-        return heat.small_overlays(model, shown.take(rows), called, own)
+        own = held_out[lead].own_folds()
+        return heat.small_overlays(model, shown.take(rows), called, [own[row] for row in rows])
 
     heat_maps = overlays if model.folds[0].network else None
     report.write(folder, about, summary, lead, scored[lead], shown, used, site_counts, heat_maps)
@@ -150,13 +154,13 @@ def write_results(
 
 
 def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
-    folds = np.unique(part.folds).tolist()
-    # An evaluation averages the folds' models, so its rows have no fold of their own.
-    found = [
-        model.unfamiliar(dataset.take(part.rows[part.folds == f]), f if len(folds) > 1 else None)
-        for f in folds
-    ]
-    return None if found[0] is None else int(sum(map(np.count_nonzero, found)))  # type: ignore[arg-type]
+    own, count = part.own_folds(), 0
+    for fold in set(own):
+        flags = model.unfamiliar(dataset.take(part.rows[[f == fold for f in own]]), fold)
+        if flags is None:
+            return None
+        count += int(flags.sum())
+    return count
 
 
 def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str, dict[str, Any]]:

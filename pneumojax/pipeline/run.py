@@ -15,6 +15,7 @@ from pneumojax.metrics import decision
 from pneumojax.pipeline import effects, results, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
 from pneumojax.pipeline.chain import DECISION, RESULT, TRAINING_ROWS, chains
+from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.experiment import GCNS, Experiment
 from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model, identities
 from pneumojax.pipeline.study import Extracted, Study, keys, prepare
@@ -96,7 +97,7 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
         probabilities |= batch_controls(steps[RESULT], parts, labels, key)
     decided = {}
     for name, outputs in probabilities.items():
-        rule, decided[name] = study.decide(experiment.decision, number, outputs)
+        rule, decided[name] = study.decide(experiment.decision, name, number, outputs)
         if rule and name in states:
             states[name][DECISION] = rule
     if (small := study.dataset.thumbnails) is not None:
@@ -130,7 +131,7 @@ def _about(
         stages = {"Without supervision": extracted.unsupervised, "With it": extracted.parts}
     return report.About(
         record=record,
-        method=model.describe() | {"Split": study.split.kind},
+        method=describe(model) | {"Split": study.split.kind},
         counts={
             name: np.bincount(study.labels[rows], minlength=len(study.classes))
             for name, rows in first._asdict().items()

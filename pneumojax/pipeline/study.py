@@ -16,7 +16,7 @@ from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics import decision
 from pneumojax.pipeline import network_stages, storage
-from pneumojax.pipeline.chain import Chain
+from pneumojax.pipeline.chain import SITE_ONLY, Chain
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.sweep import Parts
@@ -70,9 +70,11 @@ class Study:
         return {name: self.labels[rows] for name, rows in self.rows(fold).items()}
 
     def decide(
-        self, rule: decision.Decision, fold: int, outputs: dict[str, np.ndarray]
+        self, rule: decision.Decision, name: str, fold: int, outputs: dict[str, np.ndarray]
     ) -> tuple[decision.Arrays, dict[str, decision.Decided]]:
         """The rule as fitted on a fold's validation rows, and what it makes of each split."""
+        if name == SITE_ONLY:  # It is the sites' shares, and a balanced point would discard them.
+            rule = decision.Decision()
         labels = self.labels[self.split.folds[fold].validation]
         state = rule.fit(outputs["validation"], labels, self.classes.index(self.positive))
         return state, {split: decision.decide(state, p) for split, p in outputs.items()}
@@ -127,6 +129,13 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
             f"The names do not say which class is the disease. {positive!r} is taken as "
             "positive; --positive chooses."
         )
+    labels = classes.encode(dataset.labels, names)
+    fewest = min(np.bincount(labels[f.validation], minlength=len(names)).min() for f in split.folds)
+    if experiment.decision.calibrate and fewest < decision.FEWEST:
+        notes.append(
+            f"A class has only {fewest} validation rows. Where one has fewer than "
+            f"{decision.FEWEST}, probabilities are not calibrated and the point is not balanced."
+        )
     counts = (f"{name} ({(dataset.labels == name).sum()})" for name in names)
     log.info("Classes: %s", ", ".join(counts))
     for note in notes:
@@ -136,7 +145,7 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
         selection,
         names,
         positive,
-        classes.encode(dataset.labels, names),
+        labels,
         split,
         ("validation", "test") if test else ("validation",),
         notes,

@@ -1,6 +1,7 @@
 """Exact nearest neighbours, with the queries split over every device."""
 
 import functools
+import threading
 
 import jax
 import numpy as np
@@ -12,6 +13,7 @@ from pneumojax.kernels.geometry import Metric
 from pneumojax.training import sharding
 
 SPLIT_FROM = 2**24  # Pairs of rows. A smaller search is over before more devices would help.
+_one_at_a_time = threading.Lock()  # The devices must all see their programs in one order.
 
 
 def nearest(
@@ -24,10 +26,10 @@ def nearest(
         return np.asarray(found.indices), np.asarray(found.distances)
     mesh, rows = sharding.data_mesh(devices), np.arange(len(x))
     queries = sharding.split(np.resize(rows, len(x) + -len(x) % devices), mesh, read=x.__getitem__)
-    parts = _search(
-        mesh, k + (reference is None), metric, queries, sharding.replicate(points, mesh)
-    )
-    indices, distances = (np.asarray(part)[: len(x)] for part in parts)
+    with _one_at_a_time:
+        placed = sharding.replicate(points, mesh)
+        parts = _search(mesh, k + (reference is None), metric, queries, placed)
+        indices, distances = (np.asarray(part)[: len(x)] for part in parts)
     if reference is not None:
         return indices, distances
     # Each row drops itself or, if its copies have crowded it out, its last neighbour.

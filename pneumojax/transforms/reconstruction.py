@@ -11,6 +11,7 @@ from pneumojax import graphs
 from pneumojax.data.dataset import Features, seeded_hashes
 from pneumojax.training import search
 
+Arrays = dict[str, np.ndarray]
 ByK = Callable[[int], np.ndarray]
 Edges = Callable[[int], tuple[np.ndarray, np.ndarray]]  # From `k` to neighbours and their weights.
 
@@ -19,21 +20,26 @@ Edges = Callable[[int], tuple[np.ndarray, np.ndarray]]  # From `k` to neighbours
 class Reconstruction(graphs.GraphConfig):
     """`(A + I) F / k` over a k-NN graph. In no scope does a result depend on the rows' order."""
 
-    def fit(
-        self, train: Features, labels: np.ndarray, key: Array
-    ) -> tuple[dict[str, np.ndarray], Features]:
+    def fit(self, train: Features, labels: np.ndarray, key: Array) -> tuple[Arrays, Features]:
         k, state = self.checked_neighbors(len(train)), self.state(train, key)
         return state, self.prepare({"seed": state["seed"]}, train)(k)
 
-    def apply(self, state: dict[str, np.ndarray], held_out: Features) -> Features:
+    def apply(self, state: Arrays, held_out: Features) -> Features:
         return self.prepare(state, held_out)(self.neighbors or 0)
 
-    def state(self, train: Features, key: Array) -> dict[str, np.ndarray]:
+    def state(self, train: Features, key: Array) -> Arrays:
         seed = {"seed": np.array(jax.random.key_data(key))[-1:]}
-        return seed | {"bank": train.vectors} if self.scope == "bank" else seed
+        if self.scope != "bank":
+            return seed
+        state = seed | {"bank": train.vectors}
+        if self.weights == "mutual":
+            _, state["reach"] = search.nearest(
+                train.vectors, self.neighbors or 0, None, self.metric
+            )
+        return state
 
     def prepare(
-        self, state: dict[str, np.ndarray], features: Features, first: np.ndarray | None = None
+        self, state: Arrays, features: Features, first: np.ndarray | None = None
     ) -> Callable[[int], Features]:
         """Search once, and return the reconstruction as a function of any `k` up to this one's.
 
@@ -46,11 +52,11 @@ class Reconstruction(graphs.GraphConfig):
         if self.scope == "batch":
             vectors = self._batches(x, hashes)
         else:
-            vectors = self._whole(x, hashes, state.get("bank"))
+            vectors = self._whole(x, hashes, state)
         return lambda k: features.with_vectors(vectors(k)[back])
 
     def nearest(
-        self, state: dict[str, np.ndarray], features: Features, most: int
+        self, state: Arrays, features: Features, most: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each row's first neighbours, in the bank or among `features`, and their shares of its
         sum. Both are `[rows, most]`, and a share is zero where the neighbours have run out."""
@@ -62,7 +68,7 @@ class Reconstruction(graphs.GraphConfig):
             k = min(self.neighbors or 0, len(rows) - 1 if bank is None else len(bank))
             if count := min(k, most):
                 x, span = features.vectors[rows], np.s_[start : start + size, :count]
-                near, weights = self._edges(x, rows, k, bank)(k)
+                near, weights = self._edges(x, rows, k, state)(k)
                 found[span] = (rows[near] if bank is None else near)[:, :count]
                 shares[span] = self._shares(weights)[:, :count]
         return found[back], shares[back]
@@ -81,11 +87,12 @@ class Reconstruction(graphs.GraphConfig):
         moved = np.argsort(first[order], kind="stable")
         return order[moved], np.argsort(moved)[back]
 
-    def _whole(self, x: np.ndarray, hashes: np.ndarray, bank: np.ndarray | None) -> ByK:
+    def _whole(self, x: np.ndarray, hashes: np.ndarray, state: Arrays) -> ByK:
+        bank = state.get("bank")
         pool = x if bank is None else bank
         if not (most := min(self.neighbors or 0, len(pool) - (bank is None))):
             return lambda k: x
-        edges = self._edges(x, hashes, most, bank)
+        edges = self._edges(x, hashes, most, state)
 
         def reconstruct(k: int) -> np.ndarray:
             neighbors, weights = edges(min(k, most))
@@ -98,13 +105,9 @@ class Reconstruction(graphs.GraphConfig):
         k = weights.shape[1]
         return weights * (1 / (k + 1) if self.own is None else (1 - self.own) / k)
 
-    def _edges(
-        self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None
-    ) -> Edges:
-        found, distances = search.nearest(x, most, bank, self.metric)
-        among_pool = distances
-        if self.weights == "mutual" and bank is not None:
-            _, among_pool = search.nearest(bank, min(most, len(bank) - 1), None, self.metric)
+    def _edges(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> Edges:
+        found, distances = search.nearest(x, most, state.get("bank"), self.metric)
+        among_pool = state.get("reach", distances)
 
         def edges(k: int) -> tuple[np.ndarray, np.ndarray]:
             near, far = found[:, :k], distances[:, :k]
@@ -125,19 +128,21 @@ class Reconstruction(graphs.GraphConfig):
 
     def _each_batch(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
         spans = (slice(at, at + self.batch_size) for at in range(0, len(x), self.batch_size))
-        parts = [self._whole(x[span], hashes[span], None) for span in spans]
+        parts = [self._whole(x[span], hashes[span], {}) for span in spans]
         return lambda k: np.concatenate([part(k) for part in parts])
 
 
 @dataclasses.dataclass(frozen=True)
 class RandomGraph(Reconstruction):
-    """The control: as many neighbours from the same scope, drawn by each row's seeded hash."""
+    """The control: the same weights on neighbours that each row's seeded hash draws."""
 
-    def _edges(
-        self, x: np.ndarray, hashes: np.ndarray, most: int, bank: np.ndarray | None
-    ) -> Edges:
-        pool = None if bank is None else len(bank)
-        return lambda k: (graphs.random_neighbors(hashes, k, pool), np.ones((len(x), k)))
+    def _edges(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> Edges:
+        pool = len(state["bank"]) if "bank" in state else None
+        real = None if self.weights == "equal" else super()._edges(x, hashes, most, state)
+        return lambda k: (
+            graphs.random_neighbors(hashes, k, pool),
+            real(k)[1] if real else np.ones((len(x), k)),
+        )
 
     def _batches(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
         return self._each_batch(x, hashes)

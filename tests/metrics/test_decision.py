@@ -6,7 +6,7 @@ from scipy import special
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import balanced_accuracy_score
 
-from pneumojax.metrics.decision import Decision, decide, threshold
+from pneumojax.metrics.decision import Decision, decide, mean_offsets, threshold
 
 
 def overconfident(rows, classes=2, seed=0):
@@ -54,3 +54,14 @@ def test_a_named_sensitivity_is_just_reached(seed, classes, wanted, calibrate):
     state = Decision(calibrate, sensitivity=wanted).fit(p, labels, 0)
     found = decide(state, p).predicted[labels == 0] == 0
     assert wanted - 1e-9 <= found.mean() <= wanted + 1 / len(found)
+
+
+def test_a_rare_class_leaves_the_output_as_it_is():
+    p, *_ = overconfident(40)
+    found = decide(Decision(True, "balanced").fit(p, 1 * (np.arange(40) < 3), 1), p)
+    np.testing.assert_equal(found, (p, p.argmax(1)))
+
+
+def test_folds_average_their_thresholds_also_at_the_extremes():
+    offsets = mean_offsets([np.array([0, -690.0]), *[np.zeros(2)] * 4])
+    assert threshold(offsets, 1) == pytest.approx(0.6)

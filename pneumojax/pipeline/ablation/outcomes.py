@@ -26,6 +26,7 @@ STAGE = "cells"
 SOURCES = (
     *(f"{package}/*.py" for package in ("kernels", "graphs", "training")),
     *("transforms/*.py", "classifiers/*.py", "pipeline/chain.py", "pipeline/sweep.py"),
+    *("pipeline/batch_controls.py", "data/dataset.py"),
 )
 
 
@@ -84,8 +85,8 @@ def compute(jobs: Sequence[Job], description: str) -> tuple[list[dict[str, Decid
                 found, new = _fold(alike, fold, advance)
                 fitted += new
                 for number, outcome in zip(numbers, found, strict=True):
-                    study, experiment, _ = jobs[number]
-                    folds[number].append(study.decide(experiment.decision, fold, outcome)[1])
+                    study, experiment, name = jobs[number]
+                    folds[number].append(study.decide(experiment.decision, name, fold, outcome)[1])
     pooled = [{name: joined(f[name] for f in own) for name in own[0]} for own in folds]
     return pooled, fitted
 
