@@ -14,11 +14,9 @@ from pneumojax.backbones.depthwise import depthwise
 from pneumojax.backbones.forms import Precision, stored
 from pneumojax.backbones.windows import Window
 
-# Below these, transforming the maps or the kernel costs Winograd's form more than it saves.
-WINOGRAD_CHANNELS = 32
+# With fewer tiles, transforming the kernel costs Winograd's form more than it saves.
 WINOGRAD_TILES = {"float32": 32, "bfloat16": 128}
-# Below this, a patch's cells are too short to be copied as vectors.
-PATCH_CHANNELS = 16
+LANES = 8  # Tiles and patches are copied as vectors of this many channels.
 Shape = tuple[int, ...]
 
 
@@ -41,9 +39,13 @@ def convolve(
         kernel = jnp.where(own[None, None], jnp.tile(kernel, (1, 1, groups, 1)), 0)
     # Unless barriers hold, the forms below beat XLA's only where they copy next to nothing.
     small = window.size == (1, 1) or x.shape[1] < window.size[0] or x.shape[2] < window.size[1]
-    if dilation == 1 and (small or forms.current().staged):
-        return _dense(x, kernel, window, precision, x.shape)
-    return _xla(x, kernel, window)
+    if dilation > 1 or not (small or forms.current().staged):
+        return _xla(x, kernel, window)
+    outputs = kernel.shape[3]
+    if _form(x.shape, kernel.shape, window, precision) == "winograd":
+        kernel = jnp.pad(kernel, [(0, 0), (0, 0), *((0, -n % LANES) for n in kernel.shape[2:])])
+        x = jnp.pad(x, [(0, 0)] * 3 + [(0, kernel.shape[2] - x.shape[3])])
+    return _dense(x, kernel, window, precision, x.shape)[..., :outputs]
 
 
 def _xla(x: Array, kernel: Array, window: Window) -> Array:
@@ -61,11 +63,11 @@ def _xla(x: Array, kernel: Array, window: Window) -> Array:
 def _form(
     shape: Shape, kernel: Shape, window: Window, precision: Precision
 ) -> Literal["winograd", "patches", "narrow"]:
-    if window.size == (3, 3) and window.stride == 1 and min(kernel[2:]) >= WINOGRAD_CHANNELS:
+    if window.size == (3, 3) and window.stride == 1 and min(kernel[2:]) >= LANES:
         tiles = shape[0] * math.prod(winograd.tile_counts(shape, window))
         if tiles >= WINOGRAD_TILES[precision]:
             return "winograd"
-    return "patches" if window.size == (1, 1) or kernel[2] >= PATCH_CHANNELS else "narrow"
+    return "patches" if window.size == (1, 1) or kernel[2] >= LANES else "narrow"
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))

@@ -2,12 +2,11 @@
 
 from typing import ClassVar
 
-import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
-from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu
+from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu, side_by_side
 from pneumojax.backbones.pooling import OVERLAPPING_HALVE, AveragePool
 
 GROWTH = 32
@@ -27,7 +26,7 @@ class DenseLayer(Chain):
         )
 
     def __call__(self, x: Array, *, train: bool) -> Array:
-        return jnp.concatenate([x, super().__call__(x, train=train)], 3)
+        return side_by_side([x, super().__call__(x, train=train)])
 
 
 def transition(inputs: int, rngs: nnx.Rngs) -> Chain:

@@ -5,7 +5,7 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import Backbone
-from pneumojax.backbones.layers import BatchNorm, Conv, Stem, conv_norm, relu
+from pneumojax.backbones.layers import BatchNorm, Conv, Stem, conv_norm, relu, side_by_side
 from pneumojax.backbones.pooling import HALVE
 
 
@@ -27,7 +27,7 @@ class DilatedLayer(nnx.Module):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         shares = jnp.split(self.expand(x, train=train), len(self.branches), 3)
-        y = jnp.concatenate([conv(s) for conv, s in zip(self.branches, shares, strict=True)], 3)
+        y = side_by_side([conv(s) for conv, s in zip(self.branches, shares, strict=True)])
         y = self.project(relu(self.bn(y, train=train)), train=train)
         # A layer may widen the maps. The skip then reaches the first channels.
         return relu(y + jnp.pad(x, [(0, 0)] * 3 + [(0, y.shape[3] - x.shape[3])]))

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from pneumojax.backbones.base import IMAGENET, Normalization
 from pneumojax.backbones.convolution import convolve
+from pneumojax.backbones.forms import stored
 from pneumojax.backbones.windows import Pair, Window
 
 Step = nnx.Module | Callable[[Array], Array] | None
@@ -121,7 +122,7 @@ class Residual(Chain):
     """A chain whose input is added to its output."""
 
     def __call__(self, x: Array, *, train: bool) -> Array:
-        return x + super().__call__(x, train=train)
+        return stored(x + super().__call__(x, train=train))
 
 
 class Branches(nnx.Module):
@@ -144,11 +145,16 @@ class Branches(nnx.Module):
                 if name not in outputs:
                     outputs[name] = _take(getattr(self, name), y, train)
                 y = outputs[name]
-        return jnp.concatenate([outputs[path[-1]] for path in self.paths], 3)
+        return side_by_side([outputs[path[-1]] for path in self.paths])
 
 
 def _take(step: Callable[..., Array], x: Array, train: bool) -> Array:
     return step(x, train=train) if isinstance(step, nnx.Module) else step(x)
+
+
+def side_by_side(maps: list[Array]) -> Array:
+    """Join channels. Stored parts are copied in runs, where a fused join goes value by value."""
+    return stored(jnp.concatenate([stored(part) for part in maps], 3))
 
 
 def relu(x: Array) -> Array:
@@ -162,4 +168,4 @@ def conv_norm(conv: Conv, activation: Step = relu, epsilon: float = 1e-5) -> Cha
 
 def shuffle(x: Array, groups: int) -> Array:
     """Deal the channels of each group out to all groups."""
-    return x.reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape)
+    return stored(stored(x).reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape))

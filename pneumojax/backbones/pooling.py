@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pneumojax.backbones.forms import use_cpu_forms
+from pneumojax.backbones.depthwise import depthwise
+from pneumojax.backbones.forms import stored, use_cpu_forms
 from pneumojax.backbones.windows import Window
 
 
@@ -38,7 +39,10 @@ class AveragePool:
 
     def __call__(self, x: Array) -> Array:
         window = Window.of(self.size, self.stride, self.padding)
-        sums = lax.reduce_window(x, 0.0, lax.add, *_xla_window(window))
+        if use_cpu_forms():
+            sums = depthwise(x, jnp.ones((*window.size, 1, x.shape[3])), window)
+        else:
+            sums = lax.reduce_window(x, 0.0, lax.add, *_xla_window(window))
         rows, columns = (self._counts(x.shape[axis], sums.shape[axis]) for axis in (1, 2))
         return sums * (1 / np.outer(rows, columns)).astype(x.dtype)[None, :, :, None]
 
@@ -61,17 +65,17 @@ def _maximum(x: Array, window: Window) -> Array:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(1, 2))
 def _routed_maximum(x: Array, window: Window, shape: tuple[int, ...]) -> Array:
     """XLA's gradient of a maximum is a scatter, which takes a CPU seven times as long."""
-    return _maximum(x, window)
+    return _find_winners(x, window, shape)[0]
 
 
 def _find_winners(x: Array, window: Window, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """The maxima, and the first cell of each window that holds its maximum."""
-    taps = window.taps(x, -np.inf)
+    taps = window.unpadded.taps(stored(window.pad(x, -np.inf)))
     maxima = functools.reduce(jnp.maximum, taps)
     winners = jnp.full(maxima.shape, len(taps) - 1, jnp.int16)
     for cell in reversed(range(len(taps) - 1)):
         winners = jnp.where(taps[cell] == maxima, np.int16(cell), winners)
-    return maxima, winners
+    return stored(maxima), stored(winners)
 
 
 def _route(window: Window, shape: tuple[int, ...], winners: Array, dy: Array) -> tuple[Array]:
@@ -80,14 +84,16 @@ def _route(window: Window, shape: tuple[int, ...], winners: Array, dy: Array) ->
     reach = -(-size // stride)
     covering = Window.of(reach, padding=reach - 1)
     parts = []
-    pairs = zip(covering.taps(winners)[::-1], covering.taps(dy)[::-1], strict=True)
+    pairs = zip(
+        *(covering.unpadded.taps(stored(covering.pad(a)))[::-1] for a in (winners, dy)), strict=True
+    )
     for (i, j), (winner, change) in zip(np.ndindex(reach, reach), pairs, strict=True):
         rows, columns = np.indices((stride, stride)) + stride * np.reshape((i, j), (2, 1, 1))
         cells = np.where(np.maximum(rows, columns) < size, rows * size + columns, -1)
         won = winner[:, :, None, :, None] == cells.astype(np.int16)[None, None, :, None, :, None]
         parts.append(jnp.where(won, change[:, :, None, :, None], 0))
-    tiles = functools.reduce(jnp.add, parts)
-    dx = tiles.reshape(len(dy), tiles.shape[1] * stride, -1, shape[3])
+    tiles = stored(functools.reduce(jnp.add, parts))
+    dx = stored(tiles.reshape(len(dy), tiles.shape[1] * stride, -1, shape[3]))
     edges = [(-before, shape[axis] + before - dx.shape[axis], 0) for axis in (1, 2)]
     return (lax.pad(dx, np.array(0, dx.dtype), [(0, 0, 0), *edges, (0, 0, 0)]),)
 

@@ -6,6 +6,7 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
+from pneumojax.backbones.forms import stored
 from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu
 from pneumojax.backbones.pooling import OVERLAPPING_HALVE
 
@@ -34,7 +35,7 @@ class Block(Chain):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         skip = x if self.downsample is None else self.downsample(x, train=train)
-        return relu(skip + super().__call__(x, train=train))
+        return stored(relu(skip + super().__call__(x, train=train)))
 
 
 class ResNet(Chain, Backbone):

@@ -7,7 +7,17 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
-from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, conv_norm, relu, shuffle
+from pneumojax.backbones.layers import (
+    BatchNorm,
+    Chain,
+    Conv,
+    Stem,
+    Step,
+    conv_norm,
+    relu,
+    shuffle,
+    side_by_side,
+)
 from pneumojax.backbones.pooling import OVERLAPPING_HALVE, AveragePool
 
 GROUPS = 3
@@ -29,7 +39,7 @@ class Unit(nnx.Module):
     def __call__(self, x: Array, *, train: bool) -> Array:
         y = shuffle(self.compress(x, train=train), GROUPS)
         y = self.expand(self.spatial(y, train=train), train=train)
-        return relu(x + y if self.stride == 1 else jnp.concatenate([AveragePool(3, 2, 1)(x), y], 3))
+        return relu(x + y if self.stride == 1 else side_by_side([AveragePool(3, 2, 1)(x), y]))
 
 
 def stage(unit: type[Any], inputs: int, outputs: int, count: int, rngs: nnx.Rngs) -> Chain:
@@ -69,7 +79,7 @@ class SplitUnit(nnx.Module):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         kept, x = jnp.split(x, 2, 3) if self.branch1 is None else (self.branch1(x, train=train), x)
-        return shuffle(jnp.concatenate([kept, self.branch2(x, train=train)], 3), 2)
+        return shuffle(side_by_side([kept, self.branch2(x, train=train)]), 2)
 
 
 class ShuffleNetV2(Chain, Backbone):

@@ -1,6 +1,7 @@
 """The three papers that use no graph: PneumoniaNet, the hybrid classifiers and the dilated CNN."""
 
 from pneumojax.recipes.base import Preset, Recipe
+from pneumojax.recipes.tuned import DECISION, ROBUSTNESS
 
 PLAIN = {
     "network.hidden": "",
@@ -39,6 +40,7 @@ PNEUMONIANET = Recipe(
             "five folds, small images",
             PNEUMONIA
             | FRAMING
+            | DECISION
             | {"split.kind": "kfold:5", "network.image_size": 48, "train.epochs": 10},
         ),
         "paper": Preset(
@@ -78,7 +80,7 @@ HYBRID = Recipe(
         ),
         "standard": Preset(
             "a fine-tuned MobileNetV2",
-            LIGHT | MOVES | {"train.epochs": 12, "train.learning_rate": 5e-4},
+            LIGHT | ROBUSTNESS | DECISION | {"train.epochs": 12, "train.learning_rate": 5e-4},
             from_scratch=LIGHT_SCRATCH | {"network.image_size": 128, "train.epochs": 25},
         ),
         "paper": Preset(
@@ -113,7 +115,7 @@ DILATED_CNN = Recipe(
     "a residual CNN of parallel dilated convolutions, with activation maps",
     {
         "quick": Preset("a few epochs", SHORT | {"train.epochs": 6}),
-        "standard": Preset("40 epochs", SHORT | {"train.epochs": 40}),
+        "standard": Preset("40 epochs", SHORT | DECISION | {"train.epochs": 40}),
         "paper": Preset(
             "300 epochs, with the rate cut on a plateau",
             DILATED

@@ -1,6 +1,7 @@
 """The multi-site GCN (Song et al.): a supervised CNN, feature elimination, and a graph by site."""
 
 from pneumojax.recipes.base import Preset, Recipe
+from pneumojax.recipes.tuned import DECISION, FINE_TUNING, UNFROZEN
 
 METHOD = {
     "network.hidden": "60",
@@ -48,21 +49,8 @@ MULTISITE_GCN = Recipe(
         ),
         "standard": Preset(
             "a fine-tuned ResNet-18",
-            OURS
-            | {
-                "network.image_size": 128,
-                "augment.rotation": 10,
-                "augment.zoom": 0.15,
-                "augment.shift": 0.06,
-                "augment.brightness": 0.1,
-                "augment.contrast": 0.25,
-                "train.epochs": 4,
-                "train.batch_size": 32,
-                "train.learning_rate": 3e-4,
-                "train.weight_decay": 0.05,
-                "supervision.epochs": 2,
-            },
-            from_scratch=SCRATCH | {"train.epochs": 20, "supervision.epochs": None},
+            OURS | FINE_TUNING | DECISION | {"supervision.epochs": 2},
+            from_scratch=SCRATCH | UNFROZEN | {"train.epochs": 20, "supervision.epochs": None},
         ),
         "paper": Preset(
             "the paper's VGG, for 200 epochs in each stage",
