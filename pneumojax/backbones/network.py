@@ -10,7 +10,7 @@ from jax import Array
 
 from pneumojax.backbones import forms
 from pneumojax.backbones.head import Activation, Head, Layer
-from pneumojax.backbones.registry import backbone_class
+from pneumojax.backbones.registry import BUILT_IN, backbone_class
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 
@@ -76,8 +76,10 @@ class Network(nnx.Module):
 
     def __init__(self, config: NetworkConfig, classes: int, rngs: nnx.Rngs):
         self.encoder = Encoder(config, rngs)
-        image = jax.ShapeDtypeStruct((1, config.image_size, config.image_size), jnp.uint8)
-        width = jax.eval_shape(lambda x: self.encoder(x), image).shape[1]
+        width = config.width or self.encoder.backbone.width
+        if config.pooling != "average" or config.backbone not in BUILT_IN:
+            image = jax.ShapeDtypeStruct((1, config.image_size, config.image_size), jnp.uint8)
+            width = jax.eval_shape(lambda x: self.encoder(x), image).shape[1]
         self.head = Head((width, *config.hidden, classes), config.activation, config.dropout, rngs)
         self.frozen = config.frozen
 

@@ -24,3 +24,5 @@ def main() -> None:
         if processes.count() > 1:
             os._exit(2)  # JAX would wait for the others to end, while they wait for this one.
         sys.exit(2)
+    finally:
+        gc.freeze()  # Or Python would search them all for garbage on its way out.

@@ -7,7 +7,7 @@ textbook ones when each patient has one image.
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import signal, stats
+import scipy  # Its subpackages load on first use. These two take half a second.
 
 from pneumojax.metrics.intervals import Scored
 from pneumojax.metrics.scores import reported_classes
@@ -36,15 +36,15 @@ def delong(first: Scored, second: Scored) -> float | None:
     gap, error = abs(np.mean(gaps)), np.linalg.norm(np.mean(influences, 0))
     if error < 1e-12:  # Every row moved alike, which gives no estimate of the variance.
         return 1.0 if gap < 1e-12 else None
-    return float(2 * stats.norm.sf(gap / error))
+    return float(2 * scipy.stats.norm.sf(gap / error))
 
 
 def _placements(truth: np.ndarray, scored: Scored, target: int) -> np.ndarray:
     """For each row, the share of the other side's rows that it is rightly ranked against."""
     score = scored.probabilities[:, target]
-    below = stats.rankdata(score)
+    below = scipy.stats.rankdata(score)
     for side in (truth, ~truth):
-        below[side] = (below[side] - stats.rankdata(score[side])) / (~side).sum()
+        below[side] = (below[side] - scipy.stats.rankdata(score[side])) / (~side).sum()
     return np.where(truth, below, 1 - below)
 
 
@@ -57,8 +57,8 @@ def mcnemar(first: Scored, second: Scored) -> float:
     chances = np.ones(1)  # Of each total in favour of the second model.
     for size, count in zip(*np.unique(np.abs(leads[leads != 0]), return_counts=True), strict=True):
         spread = np.zeros(size * count + 1)
-        spread[::size] = stats.binom.pmf(np.arange(count + 1), count, 0.5)
-        chances = signal.convolve(chances, spread, method="direct")
+        spread[::size] = scipy.stats.binom.pmf(np.arange(count + 1), count, 0.5)
+        chances = scipy.signal.convolve(chances, spread, method="direct")
     fewer = min(leads[leads > 0].sum(), -leads[leads < 0].sum())
     return min(1.0, 2 * float(chances[: fewer + 1].sum()))
 

@@ -40,6 +40,7 @@ PNEUMONIANET = Recipe(
             "five folds, small images",
             PNEUMONIA
             | FRAMING
+            | ROBUSTNESS
             | DECISION
             | {"split.kind": "kfold:5", "network.image_size": 48, "train.epochs": 10},
         ),
