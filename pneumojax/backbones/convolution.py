@@ -42,9 +42,10 @@ def convolve(
     if dilation > 1 or not (small or forms.current().staged):
         return _xla(x, kernel, window)
     outputs = kernel.shape[3]
-    if _form(x.shape, kernel.shape, window, precision) == "winograd":
-        kernel = jnp.pad(kernel, [(0, 0), (0, 0), *((0, -n % LANES) for n in kernel.shape[2:])])
-        x = jnp.pad(x, [(0, 0)] * 3 + [(0, kernel.shape[2] - x.shape[3])])
+    if (form := _form(x.shape, kernel.shape, window, precision)) != "patches":
+        more = -x.shape[3] % LANES if form == "winograd" else 0
+        kernel = jnp.pad(kernel, [(0, 0), (0, 0), (0, more), (0, -outputs % LANES)])
+        x = jnp.pad(x, [(0, 0), (0, 0), (0, 0), (0, more)])
     return _dense(x, kernel, window, precision, x.shape)[..., :outputs]
 
 
@@ -97,9 +98,7 @@ def _backward(
     if form == "winograd":
         return winograd.backward(x, kernel, dy, window, shape)
     if form == "narrow":
-        taps = window.unpadded.taps(stored(window.pad(x)))
-        columns = stored(jnp.stack([tap.transpose(3, 0, 1, 2) for tap in taps]))
-        columns = columns.reshape(len(taps) * shape[3], -1)
+        columns = products.narrow_columns(x, window)
     else:
         columns = products.transposed(x)
     change = stored(dy.astype(columns.dtype)).reshape(-1, dy.shape[3])

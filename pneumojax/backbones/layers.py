@@ -73,11 +73,11 @@ class Stem(Conv):
         if x.shape[-1] == 3:
             return super().linear((x - mean[None, None, None]) / std[None, None, None])
         # Three equal channels would triple the work. Their kernels are summed instead, and the
-        # means become one image-sized offset, which differs at the zero-padded border.
+        # means become the kernel of a channel of ones, as they differ at the zero-padded border.
         scaled = self.kernel[...] / std[None, None, :, None]
         offset = jnp.sum(scaled * (0.5 - mean)[None, None, :, None], 2, keepdims=True)
-        ones = jnp.ones((1, *x.shape[1:]), x.dtype)
-        return self.convolve(x - 0.5, scaled.sum(2, keepdims=True)) + self.convolve(ones, offset)
+        both = jnp.concatenate([x - 0.5, jnp.ones_like(x)], 3)
+        return self.convolve(both, jnp.concatenate([scaled.sum(2, keepdims=True), offset], 2))
 
 
 class BatchNorm(nnx.Module):
@@ -92,8 +92,8 @@ class BatchNorm(nnx.Module):
         mean, var = self.mean[...], self.var[...]
         if train:
             mean, count = x.mean((0, 1, 2)), x.size // x.shape[3]
-            # The variance is least about the mean, so no gradient passes that way.
-            var = jnp.square(x - lax.stop_gradient(mean)[None, None, None]).mean((0, 1, 2))
+            # As Flax has it. Centring `x` first would write and read the maps once more.
+            var = jnp.maximum((x * x).mean((0, 1, 2)) - mean * mean, 0)
             self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
             self.var[...] = 0.9 * self.var[...] + 0.1 * var * (count / max(1, count - 1))
         scale = self.scale[...] * lax.rsqrt(var + self.epsilon)

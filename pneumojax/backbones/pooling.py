@@ -70,7 +70,8 @@ def _routed_maximum(x: Array, window: Window, shape: tuple[int, ...]) -> Array:
 
 def _find_winners(x: Array, window: Window, shape: tuple[int, ...]) -> tuple[Array, Array]:
     """The maxima, and the first cell of each window that holds its maximum."""
-    taps = window.unpadded.taps(stored(window.pad(x, -np.inf)))
+    padded = x if window == window.unpadded else stored(window.pad(x, -np.inf))
+    taps = window.unpadded.taps(padded)
     maxima = functools.reduce(jnp.maximum, taps)
     winners = jnp.full(maxima.shape, len(taps) - 1, jnp.int16)
     for cell in reversed(range(len(taps) - 1)):

@@ -61,6 +61,14 @@ def patches(x: Array, window: Window, precision: Precision) -> Array:
     return stored(lax.bitcast_convert_type(cells, precision)).reshape(-1, len(taps) * x.shape[3])
 
 
+def narrow_columns(x: Array, window: Window) -> Array:
+    """`patches` transposed, copied along the rows, for maps of too few channels to copy as one."""
+    planes = [stored(window.pad(plane)) for plane in jnp.split(x, x.shape[3], 3)]
+    cells = zip(*map(window.unpadded.taps, planes), strict=True)
+    columns = stored(jnp.stack([stored(tap[..., 0]) for cell in cells for tap in cell]))
+    return columns.reshape(len(columns), -1)
+
+
 def patches_gradient(change: Array, window: Window, shape: tuple[int, ...]) -> Array:
     """The transpose of `patches`, for maps of this shape."""
     if window == Window((1, 1)):

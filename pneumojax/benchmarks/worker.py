@@ -73,6 +73,8 @@ def measure(name: str, case: Case) -> dict[str, Any]:
     peak, seconds = _peak_bytes(), first
     error = case.error(_each(runtime.fetch, result))
     if case.timing != "job" or (runtime.compiles and not timed):
+        for _ in range(2 * (case.timing == "step")):
+            call()  # The heap grows to its working size.
         time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
         seconds = median_seconds(call, least=1 if case.timing == "job" else 3)
     return {
