@@ -13,7 +13,7 @@ from jax.sharding import Mesh
 from scipy import special
 
 from pneumojax.backbones import forms
-from pneumojax.core import progress
+from pneumojax.core import memory, progress
 from pneumojax.data.dataset import Rows
 from pneumojax.training import sharding
 
@@ -38,7 +38,7 @@ def in_batches(
     Batches have one size, the last one padded. That compiles once, and gives a row the same
     result alone as in company.
     """
-    each = 16 if jax.default_backend() == "cpu" else 64
+    each = 8 if jax.default_backend() == "cpu" else 64
     size = each * jax.device_count() if rows.are_images else 512
     mesh = sharding.data_mesh(size) if rows.are_images else sharding.one_device()
     graph, state = nnx.split(model)
@@ -49,14 +49,23 @@ def in_batches(
             numbers = np.minimum(np.arange(start, start + size), len(rows) - 1)
             batch = sharding.split(numbers, mesh, read=rows.__getitem__)
             result = jax.device_get(_apply(function, mesh, graph, state, batch))
+            memory.release_holes()
             advance(min(size, len(rows) - start))
             return result
+
+        # Results are copied into place. Kept as they come, they would pin the heap's large blocks.
+        first = compute(0)
+        whole = jax.tree.map(lambda x: np.resize(x, (len(rows), *x.shape[1:])), first)
+
+        def fill(start: int) -> None:
+            for own, part in zip(*map(jax.tree.leaves, (whole, compute(start))), strict=True):
+                own[start : start + size] = part[: len(rows) - start]
 
         # A second batch in flight fills the cores that XLA leaves idle in narrow layers. Several
         # devices must all see their programs in one order, so they get one at a time.
         with ThreadPoolExecutor(2 if mesh.size == 1 else 1) as threads:
-            parts = [compute(0), *threads.map(compute, range(size, len(rows), size))]
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays)[: len(rows)], *parts)
+            list(threads.map(fill, range(size, len(rows), size)))
+    return whole
 
 
 def probabilities(logits: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from jax.tree_util import Partial
 from scipy import special
 
 from pneumojax.backbones import forms
-from pneumojax.core import processes, progress
+from pneumojax.core import memory, processes, progress
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
 from pneumojax.training import checkpoints, sharding
@@ -115,6 +115,7 @@ def fit(
                 sums.append(outcome)
                 sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
                 first += len(batches.labels)
+                memory.release_holes()
                 advance(len(batches.labels))
             curves[:2, epoch] = np.sum(jax.device_get(sums), 0) / weights[train.labels].sum()
             if validation:
