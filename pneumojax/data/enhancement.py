@@ -11,15 +11,12 @@ from pneumojax.data.dataset import Dataset, Rows
 
 @dataclasses.dataclass(frozen=True)
 class Enhancement:
-    """Steps in this order, on grey values from 0 to 1, each clipped to that range.
+    """The dilated CNN paper's three steps, in order, on grey values that are clipped to [0, 1]."""
 
-    The last three are the dilated CNN paper's.
-    """
-
-    standardize: bool = setting(False, "Give every image the mean 0.5 and the deviation 0.2")
     brightness: float = setting(0.0, "Added to every grey value, as a share of the range", -1, 1)
     contrast: float = setting(1.0, "α of αx + β, where β keeps the middle grey in place", 0.1, 10)
     expansion: float = setting(0.0, "Values are multiplied by 1 + this × the image's mean", 0, 10)
+    standardize: bool = setting(False, "First give every image the mean 0.5 and the deviation 0.2")
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         x = images / np.float32(255)

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy import special
 
 from pneumojax.metrics import Scored
@@ -211,12 +211,16 @@ def gallery(
 def scaling(
     name: str, sizes: Sequence[int], times: Mapping[str, Sequence[float]], limit: Sequence[float]
 ) -> Figure:
-    figure, axes = _square(name, "Seconds")
+    figure = Figure((7.8, 3.2))
+    axes = figure.subplots(subplot_kw={"xlabel": name, "ylabel": "Seconds"})
     for (side, seconds), colour in zip(times.items(), itertools.cycle(PALETTE)):
         axes.loglog(sizes, seconds, "o-", color=colour, ms=4, label=side)
     if all(limit):
         axes.loglog(sizes, limit, ":", color=GREY, label="limit")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.set_xticks([], minor=True)
+    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("")
     axes.legend()
     return figure

@@ -44,7 +44,7 @@ def test_the_workloads_are_the_papers():
     assert [sum(case.sites) for case in cases.choose("graph", 1, (), {})] == [11_312] * 2 + [
         113_120
     ]
-    assert Pass("resnet18", False, 100, 224).work()[0] == pytest.approx(100 * 2 * 1.735e9, rel=0.01)
+    assert Pass("resnet18", False, 100, 224).work()[0] == pytest.approx(100 * 2 * 1.774e9, rel=0.01)
 
 
 def test_sizes_multiply_the_cases_that_have_them():

@@ -7,6 +7,7 @@ from typer.testing import CliRunner
 
 import pneumojax
 from pneumojax import InputError, cli
+from pneumojax.report import benchmark
 
 
 @pytest.mark.slow
@@ -71,3 +72,12 @@ def test_gpu_check_passes_on_whatever_device_there_is(tmp_path):
     script = Path(__file__).parents[2] / "scripts" / "gpu-check"
     done = subprocess.run([script, tmp_path], capture_output=True, text=True)
     assert (done.returncode, done.stdout.count("\nok ")) == (0, 5), done.stdout
+
+
+def test_a_curve_joins_the_cases_that_differ_in_one_size():
+    def row(family, **sizes):
+        times = {"seconds": sizes["rows"], "limit_seconds": 1, "peers": {"numpy": 2}}
+        return {"case": family, "family": family, "sizes": sizes, **times}
+
+    rows = [row("a", rows=10, k=1), row("a", rows=20, k=1), row("a", rows=30, k=2)]
+    assert len(benchmark.curves([*rows, row("b", rows=40, k=1)])) == 1
