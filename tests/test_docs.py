@@ -59,7 +59,7 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     for name in ("chest_xray", "covid_ct"):
-        Path(name).symlink_to(image_folder)
+        shutil.copytree(image_folder, name)
     Path("new_images").mkdir()
     for file in sorted(image_folder.glob("test/*/*"))[:3]:
         shutil.copy(file, "new_images")
@@ -76,7 +76,7 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
         stem.parent.mkdir(exist_ok=True)
         return picture
 
-    picture = draw(Figure((0.1, 0.1)), "")
+    picture = draw(Figure((0.5, 0.5)).add_subplot(xticks=[], yticks=[]).figure, "")
     monkeypatch.setattr(recipes, "resolve", shrunk)
     monkeypatch.setattr(figures, "save", blank)
     for module in (cli.data, cli.experiments, cli.models):

@@ -47,6 +47,7 @@ def test_overlays_have_each_originals_shape(trained, drawn, tmp_path, visit):
 @pytest.mark.parametrize("scope", ["bank", "cohort", "batch"])
 def test_the_neighbours_shown_rebuild_the_prediction(scope, vectors, tmp_path):
     settings = {"graph.scope": scope, "graph.batch_size": 50, "classifier": "tree", "tree.depth": 4}
+    settings["decision.calibrate"] = False
     run = pneumojax.run("cgnet", vectors, tmp_path / "run", settings=settings)
     test = {name: vectors[name][352:] for name in ("features", "ids")}
     found = pneumojax.explain(run.path, test, tmp_path / "why")
