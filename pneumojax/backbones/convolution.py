@@ -97,10 +97,7 @@ def _backward(
     form = _form(shape, (*window.size, *kernel.shape[-2:]), window, precision)
     if form == "winograd":
         return winograd.backward(x, kernel, dy, window, shape)
-    if form == "narrow":
-        columns = products.narrow_columns(x, window)
-    else:
-        columns = products.transposed(x)
+    columns = products.narrow_columns(x, window) if form == "narrow" else products.transposed(x)
     change = stored(dy.astype(columns.dtype)).reshape(-1, dy.shape[3])
     dkernel = products.product(columns, change).reshape(kernel.shape)
     matrix = kernel.reshape(-1, kernel.shape[3])

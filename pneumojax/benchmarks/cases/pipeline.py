@@ -83,7 +83,7 @@ def _draw(root: Path, count: int) -> None:
         split = {0: "test", 1: "val"}.get(row % 10, "train")
         (folder := root / split / drawn["labels"][row]).mkdir(parents=True, exist_ok=True)
         large = Image.fromarray(drawn["images"][row]).resize(FULL_SIZE, Image.Resampling.BILINEAR)
-        Image.fromarray(np.add(large, grain).clip(0, 255).astype(np.uint8)).save(
+        Image.fromarray((np.asarray(large) + grain).clip(0, 255).astype(np.uint8)).save(
             folder / f"{row}.jpeg"
         )
 
