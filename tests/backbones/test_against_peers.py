@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from pneumojax.backbones import NetworkConfig, weights
+from pneumojax.backbones import NetworkConfig, convolution, forms, weights
 
 oracle = runpy.run_path(Path(__file__).with_name("oracle.py"))
 RECORDED = dict(np.load(oracle["RECORDED"]))
@@ -30,9 +30,9 @@ def seeded_backbone(case, folder):
     return encoder.backbone
 
 
-def error(backbone, name, *, channels=1, train=False):
+def error(backbone, name, *, channels=1, train=False, jit=nnx.jit):
     images = np.float32(oracle["images"](channels=channels))
-    maps = nnx.jit(lambda net, x: net(x, train=train))(backbone, images)
+    maps = jit(lambda net, x: net(x, train=train))(backbone, images)
     ours, theirs = oracle["summary"](maps), RECORDED[name]
     assert ours.shape == theirs.shape
     assert np.abs(theirs[0] - theirs[1]).max() > 0.03 * theirs.max(), "The input must matter."
@@ -53,6 +53,18 @@ def test_imagenet_weights_give_the_peers_feature_maps(name):
     config = NetworkConfig(backbone=name)
     encoder = weights.import_encoder(config, weights.weights_file(config))
     assert error(encoder.backbone, f"{name}/imagenet") < 1e-4
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        "resnet18",
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("inception_v3", "vgg16")),
+    ],
+)
+def test_the_fast_forms_give_the_peers_feature_maps_too(case, tmp_path, monkeypatch):
+    monkeypatch.setitem(convolution.WINOGRAD_TILES, "float32", 1)
+    assert error(seeded_backbone(case, tmp_path), f"{case}/seeded", jit=forms.jit) < 1e-4
 
 
 def test_colour_training_and_running_statistics_match_the_peer(tmp_path):
