@@ -2,6 +2,8 @@
 
 import inspect
 
+import jax
+
 from pneumojax.backbones.alexnet import AlexNet
 from pneumojax.backbones.aoctnet import AOCTNet
 from pneumojax.backbones.base import Backbone
@@ -62,6 +64,7 @@ def register_backbone(name: str, cls: type[Backbone]) -> None:
         if not isinstance(getattr(cls, attribute, None), int):
             raise InputError(f"{cls.__name__} must declare `{attribute}`, a whole number.")
     BACKBONES[name] = cls
+    jax.clear_caches()  # Compiled code knows a backbone by its name, which may be another's now.
 
 
 def backbone_class(name: str) -> type[Backbone]:
