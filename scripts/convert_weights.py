@@ -29,8 +29,8 @@ def main() -> None:
 
     public = torchvision.models.get_model_weights(MODELS[arguments.backbone])["IMAGENET1K_V1"]
     tensors = public.get_state_dict(progress=True, check_hash=True)
-    classifiers = ("classifier.", "fc.", "aux1.", "aux2.")
-    arrays = {k: v.detach().numpy() for k, v in tensors.items() if not k.startswith(classifiers)}
+    heads = tuple(f"{name}." for name in weights.HEADS)
+    arrays = {k: v.detach().numpy() for k, v in tensors.items() if not k.startswith(heads)}
     out = arguments.out or sources.converted_file(arguments.backbone)
     out.parent.mkdir(parents=True, exist_ok=True)
     weights.save(out, arrays)

@@ -13,7 +13,7 @@ from pneumojax.core import outputs
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.config import DataConfig
-from pneumojax.data.sources import Source, Unlabelled
+from pneumojax.data.sources import Source, Unlabelled, places
 from pneumojax.pipeline import evaluate as evaluation
 from pneumojax.pipeline import explain as explaining
 from pneumojax.pipeline import export, storage
@@ -41,6 +41,8 @@ def predict(
 
     An earlier table of predictions at `out` is replaced. Any other file needs `overwrite`.
     """
+    if out is not None and as_path(out).resolve() in (place.resolve() for place in places(inputs)):
+        raise InputError(f"{out} is among the inputs. Choose another --out.")
     if out is not None and _occupied(target := as_path(out)) and not overwrite:
         with target.open("rb") as file:
             header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,unfamiliar)?(,note)?\s*'

@@ -7,11 +7,11 @@ from typing import Any
 
 from pneumojax.core import settings
 from pneumojax.core.errors import InputError
+from pneumojax.data.config import is_reading
 
 Location = str | os.PathLike[str]
 Names = str | Sequence[str] | None
 Merge = Names | Mapping[str, Sequence[str]]
-SELECTING = ("positive", "classes", "merge", "sites", "subtypes")
 
 
 def as_path(location: Location) -> Path:
@@ -29,8 +29,7 @@ def reading(given: Mapping[str, Any] | None) -> dict[str, Any]:
     """Settings that say how files are read. The others belong to a run, and cannot change after."""
     changes = settings.flatten(given or {})
     for key in changes:
-        section, _, name = key.partition(".")
-        if section != "data" or name in SELECTING:
+        if not is_reading(key):
             raise InputError(
                 f"{key} cannot be set here. Only how files are read can, as with data.columns."
             )

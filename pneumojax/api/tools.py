@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 from pneumojax import recipes
 from pneumojax.api.options import Location, as_path
 from pneumojax.backbones import BACKBONES, Backbone, register_backbone
-from pneumojax.core import cache, outputs
+from pneumojax.core import cache, outputs, plugins
 from pneumojax.core import processes as joint
 from pneumojax.core import settings as keyed
 from pneumojax.pipeline import experiment
@@ -112,3 +112,4 @@ def register(name: str, part: Any) -> None:
         register_backbone(name, part)
     else:
         experiment.add_plugin(name, part)
+    plugins.code_of(part if isinstance(part, type) else type(part))  # Later edits then show.

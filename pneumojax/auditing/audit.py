@@ -2,14 +2,15 @@
 
 import collections
 import dataclasses
-import os
+import hashlib
+import json
 from pathlib import Path
 from typing import Any
 
 from pneumojax.auditing import cleaning, overlap, page, probes, summary
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
-from pneumojax.data import classes, sources
+from pneumojax.data import classes, manifests, sources
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import THUMBNAIL
 
@@ -31,14 +32,18 @@ class Audit:
 
 
 def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool) -> Audit:
-    given = source if isinstance(source, list | tuple) else [source]
-    if out.resolve() in (
-        Path(s).expanduser().resolve() for s in given if isinstance(s, str | os.PathLike)
-    ):
-        raise InputError(f"A manifest in {out} would change how it is read. Choose another --out.")
-    target = OutputFolder(out, FILES, (f"{cleaning.IMAGES}/*.png",), CLEANED)
+    target = OutputFolder(out, FILES, (f"{cleaning.IMAGES}/[0-9]*.png",), CLEANED)
+    places = [place.resolve() for place in sources.places(source) if place.exists()]
+    tables = [place for place in places if manifests.find_manifest(place) == place]
+    _check_apart(out, [*places, *(table.parent for table in tables)])
     target.check(overwrite)
+    _check_own(out)
     dataset = sources.read_any(source, THUMBNAIL, dataclasses.replace(config, skip_unreadable=True))
+    files = [file for file in dataset.files.tolist() if file]
+    target.check_inputs([*places, *files])
+    if any(out.resolve().is_relative_to(place) for place in places):
+        folders = [folder.resolve() for folder in {Path(file).parent for file in files}]
+        _check_apart(out, [above for folder in folders for above in (folder, *folder.parents)])
     dataset = classes.select(dataset, config)
     counts = collections.Counter(sorted(dataset.labels.tolist()))
     facts: dict[str, Any] = {
@@ -61,7 +66,45 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
         name = cleaning.write(kept, folder, out) if len(kept) else None
         listed = [{"id": row, "reason": why} for row, why in gone]
         facts["cleaned"] = {"file": name, "rows": len(kept), "removed": listed}
+        facts["cleaned"]["sha256"] = _digest(folder / name) if name else None
         facts = {"findings": summary.findings(facts), **facts}
         write_json(folder / "audit.json", facts)
         page.write(folder / "report.html", dataset, facts)
     return Audit(out / "report.html", out / name if name else None, facts)
+
+
+def _check_apart(out: Path, folders: list[Path]) -> None:
+    if out.resolve() in folders:
+        raise InputError(
+            f"{out} is part of the source, and a manifest there would change how it is read. "
+            "Choose another --out."
+        )
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _check_own(out: Path) -> None:
+    """Refuse to replace a cleaned source that the user has written or edited."""
+    if not (out / FILES[0]).is_file():
+        return
+    try:
+        earlier = dict(json.loads((out / FILES[0]).read_bytes())["cleaned"])
+    except (ValueError, KeyError, TypeError):
+        earlier = {}
+    for name in (cleaning.MANIFEST, cleaning.ARRAYS):
+        if not (path := out / name).is_file():
+            continue
+        if "sha256" in earlier:
+            ours = earlier["sha256"] == _digest(path)
+        else:  # Earlier versions kept no hash, and wrote audit.json after the cleaned source.
+            written = (out / FILES[0]).stat().st_mtime
+            ours = earlier.get("file") == name and path.stat().st_mtime <= written
+            ours &= name != cleaning.MANIFEST or b",source_id\n" in path.read_bytes()
+        if not ours:
+            raise InputError(
+                f"{path} is not as an audit wrote it, so it may be your own work. Move it away, "
+                "or choose another --out."
+            )

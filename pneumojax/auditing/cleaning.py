@@ -77,6 +77,7 @@ def write(kept: Dataset, folder: Path, destination: Path) -> str:
             columns["images"] = np.stack([kept.original(row) for row in range(len(kept))])
         else:
             columns |= {"features": kept.inputs[:], "copies": kept.copies}
+            columns |= {"sketches": kept.sketches} if kept.sketches.size else {}
         marks = {"ids": kept.ids, "synthetic": np.array(kept.synthetic)}
         np.savez(folder / ARRAYS, allow_pickle=False, **marks, **columns)
         return ARRAYS

@@ -27,11 +27,13 @@ class Pretrained:
     Attributes:
         repository: A name on Hugging Face or, for weights that it lacks, `torchvision:MODEL`.
         normalization: What these weights expect of their input.
+        revision: The repository's commit, so that a later upload changes no result.
     """
 
     repository: str
     licence: str
     normalization: Normalization
+    revision: str | None = None
 
     @property
     def torchvision_model(self) -> str | None:

@@ -56,9 +56,19 @@ class DenseNet(Chain, Backbone):
 
 class DenseNet121(DenseNet):
     width, depths = 1024, (6, 12, 24, 16)
-    pretrained = Pretrained("timm/densenet121.ra_in1k", "Apache-2.0", IMAGENET)
+    pretrained = Pretrained(
+        "timm/densenet121.ra_in1k",
+        "Apache-2.0",
+        IMAGENET,
+        "92007b6200e0b4a4fe68cb4e3947022a928aaaae",
+    )
 
 
 class DenseNet201(DenseNet):
     width, depths = 1920, (6, 12, 48, 32)
-    pretrained = Pretrained("timm/densenet201.tv_in1k", "BSD-3-Clause", IMAGENET)
+    pretrained = Pretrained(
+        "timm/densenet201.tv_in1k",
+        "BSD-3-Clause",
+        IMAGENET,
+        "8d2e0f14ef7363343a1a15d6535db01e161ab3a9",
+    )

@@ -56,7 +56,12 @@ def coarse_block(inputs: int, rngs: nnx.Rngs) -> Branches:
 class InceptionV3(Chain, Backbone):
     width = 2048
     smallest_image = 75
-    pretrained = Pretrained("timm/inception_v3.tv_in1k", "BSD-3-Clause", SYMMETRIC)
+    pretrained = Pretrained(
+        "timm/inception_v3.tv_in1k",
+        "BSD-3-Clause",
+        SYMMETRIC,
+        "393d84cc85c467d8fbc0dc81a65c04e87a32572c",
+    )
 
     def __init__(self, rngs: nnx.Rngs):
         super().__init__(

@@ -58,7 +58,12 @@ def coarse_block(rngs: nnx.Rngs) -> Branches:
 class InceptionV4(Chain, Backbone):
     width = 1536
     smallest_image = 75
-    pretrained = Pretrained("timm/inception_v4.tf_in1k", "Apache-2.0", SYMMETRIC)
+    pretrained = Pretrained(
+        "timm/inception_v4.tf_in1k",
+        "Apache-2.0",
+        SYMMETRIC,
+        "ad5d294cda312745a9afa433e45d9ccd956a1548",
+    )
 
     def __init__(self, rngs: nnx.Rngs):
         features = Chain(

@@ -84,7 +84,7 @@ class BatchNorm(nnx.Module):
     """Batch normalisation over the whole batch, however many devices hold it."""
 
     def __init__(self, width: int, epsilon: float = 1e-5):
-        self.epsilon = epsilon
+        self.epsilon, self.momentum = epsilon, 0.9
         self.scale, self.bias = nnx.Param(jnp.ones(width)), nnx.Param(jnp.zeros(width))
         self.mean, self.var = nnx.BatchStat(jnp.zeros(width)), nnx.BatchStat(jnp.ones(width))
 
@@ -94,8 +94,9 @@ class BatchNorm(nnx.Module):
             mean, count = x.mean((0, 1, 2)), x.size // x.shape[3]
             # As Flax has it. Centring `x` first would write and read the maps once more.
             var = jnp.maximum((x * x).mean((0, 1, 2)) - mean * mean, 0)
-            self.mean[...] = 0.9 * self.mean[...] + 0.1 * mean
-            self.var[...] = 0.9 * self.var[...] + 0.1 * var * (count / max(1, count - 1))
+            kept, unbiased = self.momentum, var * (count / max(1, count - 1))
+            self.mean[...] = kept * self.mean[...] + (1 - kept) * mean
+            self.var[...] = kept * self.var[...] + (1 - kept) * unbiased
         scale = self.scale[...] * lax.rsqrt(var + self.epsilon)
         return x * scale[None, None, None] + (self.bias[...] - mean * scale)[None, None, None]
 

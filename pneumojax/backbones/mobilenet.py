@@ -32,7 +32,12 @@ def inverted_residual(inputs: int, outputs: int, stride: int, rngs: nnx.Rngs) ->
 class MobileNetV2(Backbone):
     width = 1280
     smallest_image = 16
-    pretrained = Pretrained("timm/mobilenetv2_100.ra_in1k", "Apache-2.0", IMAGENET)
+    pretrained = Pretrained(
+        "timm/mobilenetv2_100.ra_in1k",
+        "Apache-2.0",
+        IMAGENET,
+        "5afa12513b048c79b9147a5d210e9bdc50035481",
+    )
 
     def __init__(self, rngs: nnx.Rngs):
         self.conv_stem = Stem(32, 3, 2, normalization=self.pretrained.normalization, rngs=rngs)

@@ -20,7 +20,9 @@ Pooling = Literal["average", "flatten"]
 @dataclasses.dataclass(frozen=True)
 class NetworkConfig:
     backbone: str = setting("resnet18", "The network that reads the images")
-    weights: str = setting("imagenet", "imagenet, random, hf:OWNER/NAME, or a .safetensors file")
+    weights: str = setting(
+        "imagenet", "imagenet, random, hf:OWNER/NAME, a .safetensors file, or a run"
+    )
     frozen: bool = setting(False, "Train the head alone")
     image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
     width: int | None = setting(None, "Last width of multisite_vgg or plain_cnn", 1, 4096)

@@ -57,12 +57,19 @@ class ResNet(Chain, Backbone):
 
 class ResNet18(ResNet):
     width, depths, bottleneck = 512, (2, 2, 2, 2), False
-    pretrained = Pretrained("timm/resnet18.tv_in1k", "BSD-3-Clause", IMAGENET)
+    pretrained = Pretrained(
+        "timm/resnet18.tv_in1k",
+        "BSD-3-Clause",
+        IMAGENET,
+        "bbd144b3e5565108aad885f145491d11bc6ce807",
+    )
 
 
 class ResNet50(ResNet):
     width, depths = 2048, (3, 4, 6, 3)
-    pretrained = Pretrained("timm/resnet50.a1_in1k", "Apache-2.0", IMAGENET)
+    pretrained = Pretrained(
+        "timm/resnet50.a1_in1k", "Apache-2.0", IMAGENET, "767268603ca0cb0bfe326fa87277f19c419566ef"
+    )
 
 
 class ResNet101(ResNet):

@@ -9,27 +9,61 @@ from pneumojax.backbones.base import Normalization
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
 
+BY_HAND = "Or copy its model.safetensors here and add --set network.weights=THAT_FILE."
 
-def download(repository: str, file: str = "model.safetensors") -> Path:
+
+def download(repository: str, revision: str | None, file: str = "model.safetensors") -> Path:
+    """A file at a revision or, without one, as it was first downloaded to this machine."""
     import huggingface_hub  # Slow to import, and a stored model never needs it.
 
     try:
-        cached = huggingface_hub.try_to_load_from_cache(repository, file)
-        return Path(
-            cached if isinstance(cached, str) else huggingface_hub.hf_hub_download(repository, file)
-        )
+        cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(repository, file, revision=revision))
     except Exception as error:  # The hub's client lets its HTTP library's errors through.
-        raise InputError(
-            f"Could not download {repository} from Hugging Face ({type(error).__name__}). "
-            "Copy its model.safetensors here and add --set network.weights=THAT_FILE."
-        ) from error
+        why = _reason(error, revision, file)
+        raise InputError(f"Could not download {repository} from Hugging Face: {why}") from error
 
 
-def check_normalization(repository: str, ours: Normalization) -> None:
+def _reason(error: BaseException, revision: str | None, file: str) -> str:
+    from huggingface_hub import errors
+
+    # The client reports most refusals as a lost connection, with the real one as the cause.
+    causes = [error]
+    while cause := causes[-1].__cause__:
+        causes.append(cause)
+    codes = (getattr(getattr(cause, "response", None), "status_code", None) for cause in causes)
+    status = next(filter(None, codes), None)
+    log_in = "log in with `hf auth login` or set HF_TOKEN"
+    reasons: dict[type[BaseException], str] = {
+        errors.HFValidationError: "write its name as hf:OWNER/NAME or hf:OWNER/NAME@REVISION.",
+        errors.GatedRepoError: f"it is gated. Ask for access on its page, then {log_in}.",
+        errors.RevisionNotFoundError: f"it has no revision {revision}.",
+        errors.RepositoryNotFoundError: f"there is no such repository. If it is private, {log_in}.",
+        errors.RemoteEntryNotFoundError: f"it has no {file}.",
+        errors.OfflineModeIsEnabled: f"HF_HUB_OFFLINE is set. Unset it. {BY_HAND}",
+    }
+    for kind, reason in reasons.items():
+        if any(isinstance(cause, kind) for cause in causes):
+            return reason
+    if status == 429:
+        return f"too many requests (429). Wait some minutes, or {log_in} for a higher rate limit."
+    if status in (401, 403):
+        return f"access was refused ({status}). Check your token and any proxy. {BY_HAND}"
+    if status:
+        return f"the server answered {status}. Try again later. {BY_HAND}"
+    if isinstance(error, OSError) and error.filename:
+        return (
+            f"{error.filename} cannot be written ({error.strerror}). HF_HOME names another place."
+        )
+    return f"it could not be reached ({type(causes[-1]).__name__}). Check the connection. {BY_HAND}"
+
+
+def check_normalization(repository: str, revision: str | None, ours: Normalization) -> None:
     """Refuse weights that declare another input than the backbone gives them."""
-    declared = json.loads(download(repository, "config.json").read_bytes()).get(
-        "pretrained_cfg", {}
-    )
+    config = json.loads(download(repository, revision, "config.json").read_bytes())
+    declared = config.get("pretrained_cfg", {})
     mean, std = declared.get("mean", ours.mean), declared.get("std", ours.std)
     if not (np.allclose(mean, ours.mean) and np.allclose(std, ours.std)):
         raise InputError(

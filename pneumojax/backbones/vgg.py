@@ -32,7 +32,9 @@ class VGG(Chain, Backbone):
 
 class VGG16(VGG):
     depths = (2, 2, 3, 3, 3)
-    pretrained = Pretrained("timm/vgg16.tv_in1k", "BSD-3-Clause", IMAGENET)
+    pretrained = Pretrained(
+        "timm/vgg16.tv_in1k", "BSD-3-Clause", IMAGENET, "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
+    )
 
 
 class VGG19(VGG):

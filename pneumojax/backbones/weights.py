@@ -1,5 +1,6 @@
 """Modules to and from named arrays, and the import of weights in timm's naming."""
 
+import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
@@ -19,6 +20,8 @@ Arrays = dict[str, np.ndarray]
 
 HUB_PREFIX = "hf:"
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
+# The parts of a public network that follow its backbone.
+HEADS = ("fc", "classifier", "head", "last_linear", "pre_logits", "AuxLogits", "aux1", "aux2")
 
 
 def to_arrays(module: nnx.Module) -> Arrays:
@@ -55,10 +58,12 @@ def weights_file(config: NetworkConfig) -> Path | None:
         return None
     pretrained = backbone_class(config.backbone).pretrained
     if config.weights.startswith(HUB_PREFIX):
-        repository = config.weights.removeprefix(HUB_PREFIX)
+        repository, _, revision = config.weights.removeprefix(HUB_PREFIX).partition("@")
         if pretrained:
-            sources.check_normalization(repository, pretrained.normalization)
-        return sources.download(repository)
+            if repository == pretrained.repository:
+                revision = revision or pretrained.revision or ""
+            sources.check_normalization(repository, revision or None, pretrained.normalization)
+        return sources.download(repository, revision or None)
     if config.weights != "imagenet":
         if not (path := Path(config.weights).expanduser()).is_file():
             raise InputError(
@@ -72,7 +77,7 @@ def weights_file(config: NetworkConfig) -> Path | None:
             "weights to random or to a .safetensors file."
         )
     if pretrained.torchvision_model is None:
-        return sources.download(pretrained.repository)
+        return sources.download(pretrained.repository, pretrained.revision)
     if not (path := sources.converted_file(config.backbone)).is_file():
         raise InputError(
             f"The ImageNet weights of {config.backbone} are not on Hugging Face. Convert "
@@ -88,11 +93,43 @@ def import_encoder(config: NetworkConfig, path: Path) -> Encoder:
         stored = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} is not a readable .safetensors file: {error}") from error
-    arrays, own_name = {}, backbone_class(config.backbone).own_name
+    own_name = backbone_class(config.backbone).own_name
+    shapes = nnx.eval_shape(lambda: Encoder(config, nnx.Rngs(0)))
+    modules = {".".join(map(str, path)): m for path, m in nnx.iter_modules(shapes.backbone)}
+    wanted = {".".join(map(str, at)) for at, _ in nnx.to_flat_state(nnx.state(shapes.backbone))}
+    arrays, unused = {}, []
     for name, array in stored.items():
-        module, _, leaf = name.rpartition(".")
-        for ours in [ours for ours, theirs in TORCH_NAMES.items() if theirs == leaf] or [leaf]:
-            arrays[f"backbone.{own_name(module)}.{ours}"] = (
-                array.transpose(2, 3, 1, 0) if array.ndim == 4 else array
-            )
-    return from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays)
+        theirs, _, leaf = name.rpartition(".")
+        module = own_name(theirs)
+        leaves = [leaf, *(ours for ours, torch in TORCH_NAMES.items() if torch == leaf)]
+        if ours := next((o for o in leaves if f"{module}.{o}".lstrip(".") in wanted), None):
+            is_kernel = (leaf, ours) == ("weight", "kernel")
+            full = f"backbone.{module}.{ours}".replace("..", ".")
+            arrays[full] = _kernel(array, modules[module]) if is_kernel else array
+        elif leaf != "num_batches_tracked" and name.partition(".")[0] not in HEADS:
+            unused.append(name)
+    encoder = from_arrays(lambda: shapes, arrays)
+    if unused:
+        raise InputError(
+            f"{config.backbone} has no place for {len(unused)} arrays of {path}, so they belong to "
+            f"another network. Choose that one with --backbone:{listing(sorted(unused), 5)}"
+        )
+    return encoder
+
+
+def _kernel(weight: np.ndarray, layer: nnx.Module) -> np.ndarray:
+    """PyTorch's axes begin with outputs and inputs, and Flax's end with inputs and outputs."""
+    cells = tuple(range(2, weight.ndim))
+    if isinstance(layer, nnx.ConvTranspose) and not layer.transpose_kernel:
+        return np.flip(weight, cells).transpose(*cells, 0, 1)
+    return weight.transpose(*cells, 1, 0) if weight.ndim > 1 else weight
+
+
+def origin(config: NetworkConfig) -> dict[str, str]:
+    """What names the starting weights for good: the file's hash, and a download's commit."""
+    if not (path := weights_file(config)):
+        return {}
+    with path.open("rb") as file:
+        found = {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    downloaded = path.parent.parent.name == "snapshots"  # The hub's cache has `snapshots/COMMIT`.
+    return found | ({"revision": path.parent.name} if downloaded else {})

@@ -101,12 +101,16 @@ def ablate(
         raise InputError("A setting is varied twice. Give all its values in one --vary.")
     if (found := load_api().ablate(**keywords)) is None:
         return
-    from pneumojax.report.ablation import describe
+    from pneumojax.report.ablation import NO_WINNER, describe
 
     summary = found.summary
-    best = summary["cells"][summary["winner"]]
-    print(f"Best of {len(summary['cells'])} cells on validation: {describe(best['values'])}")
-    rows = [headline("winner", best["validation"])]
+    if summary["winner"] is None:
+        print(NO_WINNER)
+        rows = [headline(describe(c["values"]), c["validation"]) for c in summary["cells"][:20]]
+    else:
+        best = summary["cells"][summary["winner"]]
+        print(f"Best of {len(summary['cells'])} cells on validation: {describe(best['values'])}")
+        rows = [headline("winner", best["validation"])]
     rows += [headline(f"  {name}", c["validation"]) for name, c in summary["controls"].items()]
     synthetic = " on synthetic data" * summary["dataset"]["synthetic"]
     print_table(f"validation{synthetic}, with 95% intervals", rows)

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,16 @@ class OutputFolder:
                 "command. Choose another --out, or move those away."
             )
 
+    def check_inputs(self, inputs: Iterable[str | Path]) -> None:
+        """Refuse to replace a file that the command is reading."""
+        doomed = {file.resolve() for file in self._own_files()}
+        for file in map(Path, inputs if doomed else ()):
+            if file.resolve() in doomed:
+                raise InputError(
+                    f"{file} is among the inputs, and writing to {self.path} would remove it. "
+                    "Choose another --out."
+                )
+
     @contextlib.contextmanager
     def write(self, overwrite: bool) -> Iterator[Path]:
         """Yield an empty folder, and move its contents into place if the block succeeds."""
@@ -112,13 +122,14 @@ class OutputFolder:
                 file.replace(destination)
         shutil.rmtree(staging)
 
-    def _clear(self) -> None:
+    def _own_files(self) -> list[Path]:
         inner = [file for pattern in self.inside for file in self.path.glob(pattern)]
-        named = [self.path / name for name in self.names]
-        for file in named + inner:
-            if file.is_file():
-                file.unlink()
-        for folder in named:
+        return [f for f in (*(self.path / name for name in self.names), *inner) if f.is_file()]
+
+    def _clear(self) -> None:
+        for file in self._own_files():
+            file.unlink()
+        for folder in (self.path / name for name in self.names):
             if folder.is_dir() and not any(folder.iterdir()):
                 folder.rmdir()
 

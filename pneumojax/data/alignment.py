@@ -1,55 +1,90 @@
-"""Lining up pairs of images that were cropped differently, by a shift and a stretch of each axis.
+"""Lining up pairs of square maps by an affine motion, with Lucas and Kanade's method.
 
-This is Lucas and Kanade's method, from a coarse band of detail to a fine one.
+A motion is a 3 × 3 matrix that takes a place (row, column, 1) of the first map to the second.
+Places run from -1 to 1 across a map, so one motion serves every resolution.
 """
 
+import functools
+
 import numpy as np
-from scipy import ndimage
 
-# The most that an edge may move, as a share of the image's side.
-REACH = 0.25
+ZOOM = 2  # Maps are enlarged first, since linear interpolation would blur their finest detail.
 
 
-def band(images: np.ndarray, sigma: float) -> np.ndarray:
-    """The detail from `sigma` pixels to three times that, at unit strength."""
-    eye = np.eye(images.shape[1], dtype=np.float32)
-    fine, coarse = (
-        ndimage.gaussian_filter1d(eye, s, 0, mode="nearest") for s in (sigma, 3 * sigma)
-    )
-    detail = fine @ images @ fine.T - coarse @ images @ coarse.T
-    return detail / (detail.std((1, 2), keepdims=True) + 1e-3)
+def motion(degrees: float = 0, zoom: float = 1, shift: tuple[float, float] = (0, 0)) -> np.ndarray:
+    cos, sin = zoom * np.cos(np.deg2rad(degrees)), zoom * np.sin(np.deg2rad(degrees))
+    return np.array([[cos, -sin, shift[0]], [sin, cos, shift[1]], [0, 0, 1]], np.float32)
 
 
-def moved(images: np.ndarray, motions: np.ndarray, cubic: bool = False) -> np.ndarray:
-    """Resample `[n, side, side]` by `motions [n, axis, (shift, stretch)]`, in shares of the side.
+@functools.cache
+def disc(side: int, radius: float) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels within a radius of the centre: their flat positions, and their places `[3, n]`.
 
-    The axes move apart, so two matrix products do it. `map_coordinates` is far slower.
+    Corners are left out because a turned picture has lost them.
     """
-    side = images.shape[1]
-    at, ramp = np.arange(side, dtype=np.float32), np.linspace(-1, 1, side, dtype=np.float32)
-    places = (at + side * (motions[..., :1] + motions[..., 1:] * ramp)).clip(0, side - 1)
-    far = np.abs(places[..., None] - at)
-    weights = np.maximum(1 - far, 0)
-    if cubic:  # Keys's kernel, which keeps the finest detail.
-        weights = np.where(
-            far < 1, 1 + far**2 * (1.5 * far - 2.5), (1 - far) * np.maximum(2 - far, 0) ** 2 / 2
-        )
-        weights /= weights.sum(-1, keepdims=True)
-    return weights[:, 0] @ images @ weights[:, 1].mT
+    places = (2 * np.indices((side, side), np.float32).reshape(2, -1) + 1) / side - 1
+    inside = np.flatnonzero(np.hypot(*places) <= radius)
+    return inside, np.vstack([places[:, inside], np.ones(len(inside), np.float32)])
 
 
-def refined(a: np.ndarray, b: np.ndarray, motions: np.ndarray, steps: int) -> np.ndarray:
-    """The motions of `b` that bring it nearer to `a`."""
-    count, side = len(a), a.shape[1]
-    edge = side // 16  # What lies at the edge of one crop is often missing from the other.
-    ramp = np.linspace(-1, 1, side, dtype=np.float32)[edge:-edge]
-    inner = np.s_[:, edge:-edge, edge:-edge]
-    down, across = (slope[inner] for slope in np.gradient(a, axis=(1, 2)))
-    effects = np.stack([down, down * ramp[:, None], across, across * ramp], 1)
-    effects = effects.reshape(count, 4, len(ramp) ** 2)
-    inverse = np.linalg.inv(effects @ effects.mT + np.eye(4, dtype=np.float32))
+@functools.cache
+def _enlarger(side: int) -> np.ndarray:
+    """Lanczos's kernel as a matrix, with a rim of zeros for places that fall outside."""
+    apart = (np.arange(ZOOM * side)[:, None] + 0.5) / ZOOM - 0.5 - np.arange(side)
+    weights = np.sinc(apart) * np.sinc(apart / 3) * (np.abs(apart) < 3)
+    return np.pad(weights / weights.sum(1, keepdims=True), ((1, 2), (0, 0))).astype(np.float32)
+
+
+def enlarged(maps: np.ndarray) -> np.ndarray:
+    matrix = _enlarger(maps.shape[1])
+    return matrix @ maps @ matrix.T
+
+
+def sample(large: np.ndarray, motions: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Each `enlarged` map at its own moved places, `[maps, places]`, and zero outside it.
+
+    `ndimage.map_coordinates` takes one map at a time, and several times as long.
+    """
+    width = large.shape[1]
+    half = np.float32((width - 3) / 2)
+    at = ((half * motions[:, :2]) @ places + (half + 0.5)).clip(0, width - 2)
+    corner = np.floor(at)
+    down, across = (at - corner).swapaxes(0, 1)
+    index = (corner[:, 0] * width + corner[:, 1]).astype(np.intp)
+    index = index + width**2 * np.arange(len(large))[:, None]
+    a, b, c, d = (large.ravel()[offset:].take(index) for offset in (0, 1, width, width + 1))
+    upper = a + across * (b - a)
+    return upper + down * (c + across * (d - c) - upper)
+
+
+def sampler(side: int, motions: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """The matrix that takes a flat map to its samples under all the motions, side by side."""
+    pixels = enlarged(np.eye(side**2, dtype=np.float32).reshape(-1, side, side))
+    return np.hstack([sample(pixels, one[None], places) for one in motions])
+
+
+def effects(maps: np.ndarray, radius: float) -> np.ndarray:
+    """How the pixels of `disc` change with each of a motion's six numbers, `[maps, 6, pixels]`."""
+    count, side = maps.shape[:2]
+    inside, places = disc(side, radius)
+    slopes = np.stack(np.gradient(maps, 2 / side, axis=(1, 2)), 1).reshape(count, 2, 1, side**2)
+    return (slopes.take(inside, 3) * places).reshape(count, 6, len(inside))
+
+
+def aligned(
+    first: np.ndarray, second: np.ndarray, motions: np.ndarray, steps: int, radius: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Better motions for pairs of maps `[n, side, side]`, and each pair's correlation by them."""
+    count, side = first.shape[:2]
+    inside, places = disc(side, radius)
+    target, changes = first.reshape(count, side**2).take(inside, 1), effects(first, radius)
+    inverse = np.linalg.inv(changes @ changes.mT + 10 * np.eye(6, dtype=np.float32))
+    large = enlarged(second)
+    moved = sample(large, motions, places)
     for _ in range(steps):
-        errors = (a - (moved(b, motions) if motions.any() else b))[inner]
-        step = inverse @ (effects @ errors.reshape(count, len(ramp) ** 2, 1))
-        motions = (motions + step.reshape(count, 2, 2) / side).clip(-REACH, REACH)
-    return motions
+        errors = (target - moved) * (moved != 0)  # What one picture lacks says nothing.
+        step = (inverse @ (changes @ errors[..., None])).reshape(count, 2, 3)
+        motions = motions + motions[:, :, :2] @ step
+        moved = sample(large, motions, places)
+    ab, aa, bb = (np.vecdot(*two) for two in ((target, moved), (target, target), (moved, moved)))
+    return motions, ab / np.sqrt(aa * bb + 1)

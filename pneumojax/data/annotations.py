@@ -2,27 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from pneumojax.core.errors import InputError
 
 Annotations = dict[str, list[str]]
-"""`ids`, and any of `labels`, `splits`, `sites`, `patients` and `subtypes`."""
+"""`ids`, and any of `labels`, `splits`, `sites`, `patients`, `aliases` and `subtypes`."""
+Layout = Literal["listed", "classes", "known"]
 
-# The names that a column or array may have, best first, without case or punctuation.
-_ID = "(s|ids?|no|nr|num|number|code)"
-NAMES = {
-    "ids": ("paths?", "(file|image)path", "filename", "file", "image"),
-    "labels": ("labels?", "class(es)?"),
-    "splits": ("splits?", "partition"),
-    "sites": ("sites?",),
-    "patients": (f"patient{_ID}?", f"(subject|person){_ID}?|pid|mrn", "patientname", f"case{_ID}"),
-    "subtypes": ("subtypes?",),
-}
 SPLITS = {"train": "train(ing)?", "validation": "val(id(ation)?)?", "test": "test(ing)?"}
 # Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
@@ -32,15 +23,21 @@ KERMANY_SUBTYPES = {"bacteria": "bacterial", "virus": "viral"}
 
 
 class Listing(NamedTuple):
-    """Image files, what is known of each, and what to tell the user of how they were found."""
+    """Image files, what is known of each, and what to tell the user of how they were found.
+
+    Attributes:
+        layout: `classes` for a tree of class folders, in which any other folder needs a meaning.
+            `known` for a published layout, whose names and folders say nothing of patients.
+    """
 
     files: list[Path]
     annotations: Annotations
     notes: tuple[str, ...] = ()
+    layout: Layout = "listed"
 
     def take(self, rows: np.ndarray) -> "Listing":
         kept = {name: [column[row] for row in rows] for name, column in self.annotations.items()}
-        return Listing([self.files[row] for row in rows], kept, self.notes)
+        return self._replace(files=[self.files[row] for row in rows], annotations=kept)
 
 
 def tidy(text: str) -> str:
@@ -60,28 +57,6 @@ def split_name(text: str) -> str:
     return next(
         (s for s, form in SPLITS.items() if re.fullmatch(f"{form}([ _-]?(set|data))?", text)), ""
     )
-
-
-def holds(column: str, name: str) -> bool:
-    """Whether a column or array called `name` could hold `column`."""
-    return re.fullmatch("|".join(NAMES[column]), _bare(name)) is not None
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
-def find_column(column: str, names: Sequence[str], source: object) -> int | None:
-    """The position among `names` of the one that holds `column`."""
-    for pattern in NAMES.get(column, ()):
-        found = [at for at, name in enumerate(names) if re.fullmatch(pattern, _bare(name))]
-        if len(found) > 1:
-            raise InputError(
-                f"{source} has both {names[found[0]]!r} and {names[found[1]]!r}. Keep one."
-            )
-        if found:
-            return found[0]
-    return None
 
 
 def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
@@ -105,7 +80,11 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         "labels": array(column("labels")),
         "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
-        "patients": array(a or b for a, b in zip(column("patients"), named, strict=True)),
+        "patients": array(column("patients")),
+        "aliases": array(
+            "\t".join(tidy(printable(name)) for name in names.split("\t"))
+            for names in annotations.get("aliases", [""] * len(ids))
+        ),
         "subtypes": array(a or b for a, b in zip(column("subtypes"), subtypes, strict=True)),
     }
 

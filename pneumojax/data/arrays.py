@@ -8,10 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pneumojax.core.errors import InputError
-from pneumojax.data.annotations import Annotations, find_column
+from pneumojax.data import columns
+from pneumojax.data.annotations import Annotations
+from pneumojax.data.config import DataConfig, Use
 
 MAX_BYTES = 8 * 2**30
-COLUMNS = ("ids", "labels", "splits", "sites", "patients", "subtypes", "copies")
+COLUMNS = ("ids", "labels", "splits", "sites", "patients", "subtypes", "copies", "aliases")
+EXACT = ("ids", "copies", "aliases")  # These go by their own names alone.
 MEDMNIST_SPLITS = ("train", "val", "test")
 
 
@@ -28,8 +31,10 @@ def load_npz(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path} cannot be read as an .npz file: {error}.{hint}") from error
 
 
-def read_arrays(named: Mapping[str, ArrayLike], name: str) -> tuple[np.ndarray, Annotations]:
-    """Images or feature vectors, and their annotations."""
+def read_arrays(
+    named: Mapping[str, ArrayLike], name: str, config: DataConfig, use: Use, strict: bool
+) -> tuple[np.ndarray, Annotations, list[str]]:
+    """Images or feature vectors, their annotations, and notes. Rows may have no ids."""
     try:
         arrays = {key: np.asarray(value) for key, value in named.items()}
     except ValueError as error:
@@ -46,20 +51,19 @@ def read_arrays(named: Mapping[str, ArrayLike], name: str) -> tuple[np.ndarray, 
         )
     inputs = arrays[kind]
     _check_inputs(inputs, kind, name)
-    annotations = {"ids": [str(row) for row in range(len(inputs))]}
-    keys = list(arrays)
-    for column in COLUMNS:
-        at = keys.index(column) if column in keys else find_column(column, keys, name)
-        if at is None:
-            continue
-        key = keys[at]
-        if arrays[key].shape not in ((len(inputs),), (len(inputs), 1)):
+    keys = [key for key in arrays if key not in (kind, "sketches", "synthetic")]
+    at = columns.positions(keys, config, name, strict)
+    at |= {key: keys.index(key) for key in EXACT if key in keys}
+    table = []
+    for number, key in enumerate(keys):
+        fits = arrays[key].shape in ((len(inputs),), (len(inputs), 1))
+        if number in at.values() and not fits:
             raise InputError(
                 f"`{key}` in {name} has shape {arrays[key].shape}. It needs one value for each "
                 f"of the {len(inputs)} rows."
             )
-        annotations[column] = [_text(value) for value in arrays[key].ravel().tolist()]
-    return inputs, annotations
+        table.append((key, [_text(v) for v in arrays[key].ravel().tolist()] if fits else []))
+    return inputs, *columns.annotate(table, at, config, name, use)
 
 
 def _check_inputs(inputs: np.ndarray, kind: str, name: str) -> None:

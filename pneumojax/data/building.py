@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import hashlib
 import io
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -15,54 +14,70 @@ from PIL import Image
 
 from pneumojax.core.cache import fingerprint
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data import arrays, decoding, images
-from pneumojax.data.annotations import Annotations, Listing, to_columns
-from pneumojax.data.config import DataConfig
+from pneumojax.data import arrays, decoding, images, patients, sketches
+from pneumojax.data.annotations import Annotations, Layout, Listing, to_columns
+from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.dataset import Dataset, Rows
 from pneumojax.data.grey import to_grey
 
 
-def from_files(listed: Listing, name: str, size: int, config: DataConfig) -> Dataset:
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How a source is read.
+
+    Attributes:
+        strict: Whether each column that `config.columns` names must be there.
+    """
+
+    size: int
+    config: DataConfig
+    use: Use = Use.TRAIN
+    strict: bool = False
+
+    @property
+    def sketched(self) -> bool:
+        return self.config.near_copies and self.use is not Use.PREDICT
+
+
+def from_files(listed: Listing, name: str, how: Reading) -> Dataset:
     columns = to_columns(listed.annotations)  # Its errors come before the slow part.
     files = [path.absolute() for path in listed.files]
-    decoded = images.read_files(files, size)
+    decoded = images.read_files(files, how.size, how.sketched)
     dataset = dataclasses.replace(
         _dataset(name, decoded, columns, listed.annotations),
         files=np.array(files, str),
         originals=np.array([functools.partial(_original, path) for path in files]),
         notes=listed.notes,
     )
-    if config.dicom_patients:
-        dataset = _with_header_patients(dataset, decoded.patients)
-    return _readable(dataset, decoded.failures, config)
+    return _finished(dataset, decoded, how, listed.layout)
 
 
-def from_arrays(
-    named: Mapping[str, ArrayLike], name: str, size: int, config: DataConfig
-) -> Dataset:
-    inputs, annotations = arrays.read_arrays(named, name)
-    columns = to_columns(annotations)
-    decoded = (
-        images.read_arrays(inputs, size)
-        if inputs.ndim > 2
-        else _vectors(inputs, columns["ids"], name)
-    )
+def from_arrays(named: Mapping[str, ArrayLike], name: str, how: Reading) -> Dataset:
+    inputs, annotations, notes = arrays.read_arrays(named, name, how.config, how.use, how.strict)
+    columns = to_columns({"ids": [str(row) for row in range(len(inputs))]} | annotations)
+    if inputs.ndim > 2:
+        decoded = images.read_arrays(inputs, how.size, how.sketched)
+    else:
+        decoded = _vectors(inputs, columns["ids"], name)
+        if how.sketched and "sketches" in named:
+            decoded = decoded._replace(sketches=_given_sketches(named["sketches"], inputs, name))
     dataset = dataclasses.replace(
         _dataset(name, decoded, columns, annotations),
         synthetic=bool(np.any(named.get("synthetic", False))),
+        numbered="ids" not in annotations,
+        notes=tuple(notes),
     )
     if inputs.ndim > 2:
         originals = np.array([functools.partial(to_grey, image) for image in inputs])
         dataset = dataclasses.replace(dataset, originals=originals)
-    return _readable(dataset, decoded.failures, config)
+    return _finished(dataset, decoded, how)
 
 
 def from_encoded(
     encoded: Callable[[int], bytes],
     annotations: Annotations,
     name: str,
-    size: int,
-    config: DataConfig,
+    how: Reading,
     synthetic: bool,
 ) -> Dataset:
     """From a function that gives the content of each row's image file."""
@@ -74,20 +89,28 @@ def from_encoded(
         return picture(row).image
 
     rows = range(len(annotations["ids"]))
-    decoded = images.read_pictures(
-        [hashlib.sha256(encoded(row)).hexdigest() for row in rows], picture, size
-    )
+    hashes = [hashlib.sha256(encoded(row)).hexdigest() for row in rows]
+    decoded = images.read_pictures(hashes, picture, how.size, how.sketched)
     dataset = dataclasses.replace(
         _dataset(name, decoded, to_columns(annotations), annotations),
         originals=np.array([functools.partial(original, row) for row in rows]),
         synthetic=synthetic,
     )
-    return _readable(dataset, decoded.failures, config)
+    return _finished(dataset, decoded, how)
 
 
 def _original(path: Path) -> Image.Image:
-    with warnings.catch_warnings(action="ignore"):  # They can quote a DICOM header.
-        return decoding.decode(path).image
+    return decoding.decode(path).image
+
+
+def _given_sketches(given: ArrayLike, inputs: np.ndarray, name: str) -> np.ndarray:
+    found = np.asarray(given)
+    if (found.shape, found.dtype) != ((len(inputs), sketches.BYTES), np.uint8):
+        raise InputError(
+            f"`sketches` in {name} is not as `pneumojax features` writes it, with a row for each "
+            f"of the {len(inputs)} rows. Select its rows as you did the others', or remove it."
+        )
+    return found
 
 
 def _vectors(inputs: np.ndarray, ids: np.ndarray, name: str) -> images.Decoded:
@@ -99,7 +122,8 @@ def _vectors(inputs: np.ndarray, ids: np.ndarray, name: str) -> images.Decoded:
     vectors = inputs.astype(np.float32) + 0  # Adding zero makes -0 and 0 hash alike.
     digests, blank = np.array([fingerprint(vector) for vector in vectors]), np.full(len(ids), "")
     shapes = np.zeros((len(ids), 2), int)
-    return images.Decoded(Rows.all_of(vectors), None, digests, shapes, blank, blank, blank)
+    none, headers = np.zeros((len(ids), 0), np.uint8), np.full((len(ids), 3), "")
+    return images.Decoded(Rows.all_of(vectors), None, none, digests, shapes, blank, headers, blank)
 
 
 def _dataset(
@@ -115,20 +139,20 @@ def _dataset(
         forms=decoded.forms,
         originals=np.full(len(given), None),
         shapes=decoded.shapes,
+        sketches=decoded.sketches,
         thumbnails=decoded.thumbnails,
         **columns,
     )
 
 
-def _with_header_patients(dataset: Dataset, pseudonyms: np.ndarray) -> Dataset:
-    taken = (dataset.patients == "") & (pseudonyms != "")
-    if not taken.any():
+def _finished(
+    dataset: Dataset, decoded: images.Decoded, how: Reading, layout: Layout = "listed"
+) -> Dataset:
+    dataset = _readable(dataset, decoded.failures, how.config)
+    if how.use is Use.PREDICT:
         return dataset
-    dataset = dataclasses.replace(dataset, patients=np.where(taken, pseudonyms, dataset.patients))
-    return dataset.noting(
-        f"The DICOM headers of {taken.sum()} images name {len(set(pseudonyms[taken]))} patients. "
-        "If anonymising gave different people one id, set data.dicom_patients=false."
-    )
+    headers = decoded.pseudonyms[decoded.failures == ""]
+    return patients.identified(dataset, headers, how.config, layout)
 
 
 def _readable(dataset: Dataset, failures: np.ndarray, config: DataConfig) -> Dataset:

@@ -12,8 +12,14 @@ from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset
 
 NEGATIVE = re.compile(
-    r"\b(normals?|healthy|controls?|neg|no|not|non|clear|rest|others?|false|benign|without)\b"
-    r"|\b(no|non|not|un)(covid|pneumonia|finding|infected|affected)|(negative|free)\b|^0$|^-1$|-$"
+    r"\b(normal(e?s|e)?|healthy|controls?|neg|no|not|non|clear|rest|others?|false|benign|without"
+    r"|absent|none|nil|well|ok|fine|unremarkable|gesund|sano|sain)\b|negativ|free\b|正常|阴性"
+    r"|\b(no|non|not|un)(covid|pneumon|finding|infect|affect|disease|tb)|-ve\b|\(-\)|^(0|-1|n)$|-$"
+)
+POSITIVE = re.compile(
+    r"covid|sars|pneumon|neumon|opacit|effusion|consolidat|infiltrat|tubercul|infect|disease|sick"
+    r"|abnormal|patholog|lesion|nodule|cancer|malignan|bacteri|vir(al|us)|positiv|krank|肺炎|阳性"
+    r"|\b(pos|yes|true|present|ill|tb|cases?|unhealthy|unwell|affected)\b|\+"
 )
 MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
@@ -42,6 +48,8 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
     if sites and strict:
         keep &= np.isin(dataset.sites, sites)
     chosen = dataclasses.replace(dataset, labels=merged)
+    if strict:
+        _refuse_several_findings(chosen.labels[keep], dataset.name)
     if keep.all():
         return chosen
     which = f"of the {'classes and sites' if sites and strict else 'classes'} chosen"
@@ -50,6 +58,20 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
     return chosen.take(np.flatnonzero(keep)).noting(
         f"Left out {(~keep).sum()} rows that are not {which}."
     )
+
+
+def _refuse_several_findings(labels: np.ndarray, source: str) -> None:
+    names = set(labels.tolist())
+    for name in sorted(names):
+        parts = [part.strip(" '\"[]()") for part in re.split(r"[;,+&/]| and ", name)]
+        alone = [part in names for part in parts]
+        listed = re.search(r";|^[\[(].*,", name) or (any(alone) and "," in name)
+        if "|" in name or (len(parts) > 1 and (listed or all(alone))):
+            raise InputError(
+                f"The label {name!r} in {source} names several findings, and an image can have "
+                "only one class. Give each row one label, such as pneumonia or not, or keep the "
+                "single labels with --classes."
+            )
 
 
 def _subtyped(dataset: Dataset, strict: bool) -> np.ndarray:
@@ -126,15 +148,32 @@ def find_classes(dataset: Dataset) -> tuple[str, ...]:
     return classes
 
 
+def _says(pattern: re.Pattern[str], name: str) -> bool:
+    return pattern.search(re.sub("[‐-―−]", "-", name).replace("_", " ")) is not None
+
+
+def is_telling(name: str) -> bool:
+    """Whether a name says that its class is ill, or that it is not."""
+    return not name.isdecimal() and (_says(NEGATIVE, name) or _says(POSITIVE, name))
+
+
 def find_positive(classes: tuple[str, ...], named: str | None) -> tuple[str, bool]:
     """The positive class, and whether the user or the names settled it."""
     if named is not None:
         if tidy(named) not in classes:
             raise unknown("class", named, classes)
         return tidy(named), True
-    ill = [name for name in classes if not NEGATIVE.search(name.replace("_", " "))] or list(classes)
+    ill = [name for name in classes if not _says(NEGATIVE, name)] or list(classes)
     for disease in DISEASES:
         ill = [name for name in ill if disease in name] or ill
+    ill = (diseases := [name for name in ill if _says(POSITIVE, name)]) or ill
+    # Between two diseases, or two names that mean nothing, neither choice is wrong.
+    words = all(re.fullmatch(r"[^\W\d_]{2,}([ _-][^\W\d_]{2,})*", name) for name in ill)
+    if len(ill) == len(classes) == 2 and words and not diseases:
+        raise InputError(
+            f"The names {ill[0]!r} and {ill[1]!r} do not say which class is the disease. Name it "
+            "with --positive."
+        )
     return ill[-1], len(ill) == 1
 
 

@@ -43,7 +43,7 @@ def read(root: Path, files: list[Path]) -> Listing | None:
         "COVID-CT's lists name no patients, so the intervals count each slice as one and are too "
         "narrow. A manifest with a `patient` column mends that."
     )
-    return Listing(files, annotations, (note,))
+    return Listing(files, annotations, (note,), "known")
 
 
 def _lists(folder: Path) -> list[Path]:

@@ -51,11 +51,15 @@ class Dataset:
         digests: A hash of each row's full-size pixels, or of its vector. Identical rows share it.
         copies: A name that a row shares with its copies, identical or near, and with no other.
         splits: The source's own split: `train`, `validation`, `test` or empty.
+        patients: One name for each person, whichever signs their rows bear.
+        aliases: The name that each of those signs gives, apart by tabs.
         subtypes: A finer label, such as `viral`.
         files: The path of each row's image file.
         forms: Each file's container and colour mode, such as `PNG RGBA`.
         originals: For each row, a function that decodes its image at full size; see `original`.
         shapes: Each image's full height and width, `[n, 2]`; zeros for features.
+        sketches: What `sketches.sketch` keeps of each image, `[n, bytes]`; `[n, 0]` if nothing.
+        numbered: Whether the ids are only row numbers, which say nothing of the rows.
         thumbnails: The images at `THUMBNAIL` px, whatever their size in `inputs`.
         notes: What the user should be told of how the rows were read and chosen.
         skipped: The id of each unreadable image that was left out, and why it is unreadable.
@@ -69,12 +73,15 @@ class Dataset:
     splits: np.ndarray
     sites: np.ndarray
     patients: np.ndarray
+    aliases: np.ndarray
     copies: np.ndarray
     subtypes: np.ndarray
     files: np.ndarray
     forms: np.ndarray
     originals: np.ndarray
     shapes: np.ndarray
+    sketches: np.ndarray
+    numbered: bool = False
     thumbnails: Rows | None = None
     synthetic: bool = False
     notes: tuple[str, ...] = ()

@@ -1,21 +1,32 @@
 """The one decoding path, from a file to its upright picture in 8-bit grey."""
 
+import re
+import struct
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from pneumojax.data.grey import check_size, to_grey
+from pneumojax.data.grey import bulk, check_size, to_grey
 
-FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000")
+FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "JPEG2000", "PPM", "AVIF")
 SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".jp2"),
-    *(".dcm", ".dicom", ".ima"),
+    *(".pgm", ".ppm", ".pnm", ".pbm", ".avif", ".dcm", ".dicom", ".ima"),
+}
+# Files that hold pictures in forms that are not read. They are errors, and never passed over.
+UNREAD = {
+    "a volume": r"nii|mha|mhd|nrrd|nhdr|mgz|mgh|mnc|img|hdr",
+    "an array": r"npy|mat|raw",
+    "in a format": r"heic|heif|jxl|jxr|psd|exr|tga|pcx|dds|sgi|qoi|svs|ndpi|dng|cr2|nef|fits",
+    "packed in a way": r"(dcm|png|jpe?g|tiff?|bmp)\.(gz|bz2|xz|zip)",
 }
 MAX_BYTES = 2**30
 # Without the preamble, a DICOM file begins with one of the first few tags of group 2 or 8.
-BARE_DICOM = tuple(bytes([group, 0, element, 0]) for group in (2, 8) for element in range(23))
+BARE_DICOM = tuple(
+    struct.pack(f"{order}2H", group, tag) for order in "<>" for group in (2, 8) for tag in range(23)
+)
 PHOTOMETRIC = 262
 
 
@@ -23,18 +34,23 @@ class Picture(NamedTuple):
     """
     Attributes:
         form: The container and the colour mode, such as `PNG RGBA`.
-        patient: A pseudonym for the patient in a DICOM header.
+        pseudonyms: For a DICOM header's patient id, study and name.
     """
 
     image: Image.Image
     form: str
-    patient: str = ""
+    pseudonyms: tuple[str, str, str] = ("", "", "")
 
 
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or start.startswith(BARE_DICOM)
+
+
+def unread_kind(path: Path) -> str:
+    endings = UNREAD.items()
+    return next((k for k, e in endings if re.search(rf"\.({e})(\.gz)?$", path.name.lower())), "")
 
 
 def is_image(path: Path) -> bool:
@@ -60,7 +76,12 @@ def decode(path: Path) -> Picture:
         from pneumojax.data import dicom  # pydicom is slow to import.
 
         return Picture(*dicom.decode(path))
-    return decode_picture(path)
+    try:
+        return decode_picture(path)
+    except Image.UnidentifiedImageError:
+        if kind := unread_kind(path):
+            raise ValueError(f"it is {kind} that is not read; save it as PNG or DICOM") from None
+        raise
 
 
 def decode_picture(file: Path | BinaryIO) -> Picture:
@@ -89,7 +110,8 @@ def _grey(image: Image.Image) -> Image.Image:
         grey = to_grey(np.asarray(image))
         return ImageOps.invert(grey) if inverted else grey
     grey = image.convert("L")
-    if deep and np.asarray(grey).max() < 64:  # Of 16-bit colour, Pillow keeps only the upper byte.
+    # Of 16-bit colour, Pillow keeps only the upper byte.
+    if deep and bulk(np.asarray(grey))[1] < 64:
         raise ValueError("it is 16-bit colour with few bits in use; save it as 16-bit grey")
     return grey
 

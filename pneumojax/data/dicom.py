@@ -1,55 +1,119 @@
-"""DICOM files, as a viewer shows them.
+"""Reading DICOM files.
 
-Nothing of a header leaves this module but a pseudonym. pydicom's own messages can quote the
-header, so they are never passed on.
+Nothing of a header leaves this module but pseudonyms. pydicom's own errors, warnings and log can
+quote the header, so they are never passed on.
 """
 
+import contextlib
+import logging
+import re
+import threading
+import warnings
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pydicom
-from PIL import Image, ImageOps
+from PIL import Image
 from pydicom import pixels, uid
 
 from pneumojax.core.cache import fingerprint
-from pneumojax.data import gdcm_worker, grey
+from pneumojax.core.progress import silenced
+from pneumojax.data import dicom_display, gdcm_worker, grey
+from pneumojax.data.dicom_display import Refused
 
-LUNG_CENTER, LUNG_WIDTH = -600, 1500
 PILLOW = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEG2000Lossless)
 GDCM = (uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless)
-PLACEHOLDERS = {"", "0", "anon", "anonymous", "anonymized", "anonymised", "unknown", "none", "na"}
+BARE_SYNTAXES = {
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+PHOTOMETRIC = r"MONOCHROME[12]|PALETTE COLOR|RGB|YBR_\w+"
+PLACEHOLDER = r"(0*|anon\w*|unknown|none|na|no ?(id|name)|removed|deidentified|redacted|x+)"
+DAMAGED = "it is a truncated or damaged DICOM file; export it again"
+
+_lock, _hushed, _readers = threading.Lock(), contextlib.ExitStack(), 0
 
 
-class Refused(ValueError):
-    """A reason in our own words."""
-
-
-def decode(path: Path) -> tuple[Image.Image, str, str]:
-    """The picture, its form, and a pseudonym for its patient."""
-    try:
-        header = _read(path)
-        image = _shown(_stored(path, header), header)
+def decode(path: Path) -> tuple[Image.Image, str, tuple[str, str, str]]:
+    """The picture, its form, and pseudonyms for its patient's id, its study and the name."""
+    with _quiet():
+        with _refusing(DAMAGED):
+            header = _read(path)
+            stored = _stored(header)
+        with _refusing("its header's rules for showing its pixels are incomplete; export it again"):
+            image = dicom_display.shown(stored, header)
         colours = "grey" if header.SamplesPerPixel == 1 else "colour"
-        return image, f"DICOM {int(header.BitsStored)}-bit {colours}", _pseudonym(header)
+        bits = int(header.get("BitsStored") or header.BitsAllocated)
+        return image, f"DICOM {bits}-bit {colours}", _pseudonyms(header)
+
+
+@contextlib.contextmanager
+def _refusing(reason: str) -> Iterator[None]:
+    try:
+        yield
     except (Refused, MemoryError):
         raise
-    except Exception:  # pydicom raises many kinds on a damaged file.
-        raise Refused("it is a truncated or damaged DICOM file; export it again") from None
+    except Exception:  # pydicom raises many kinds.
+        raise Refused(reason) from None
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    """Filters are the whole process's, so they stay from the first thread in to the last out."""
+    global _readers
+    with _lock:
+        if not _readers:
+            logs = [name for name in logging.root.manager.loggerDict if name.startswith("pydicom")]
+            _hushed.enter_context(silenced(*logs))
+            _hushed.enter_context(warnings.catch_warnings(action="ignore"))
+        _readers += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _readers -= 1
+            if not _readers:
+                _hushed.close()
 
 
 def _read(path: Path) -> pydicom.Dataset:
     _check_deflated(path)
     header = pydicom.dcmread(path, defer_size=2**20, force=True)
-    header.file_meta.setdefault("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-    if "PixelData" not in header:
+    if not header.file_meta.get("TransferSyntaxUID"):
+        syntax = BARE_SYNTAXES.get(header.original_encoding, uid.ImplicitVRLittleEndian)  # type: ignore[arg-type]
+        header.file_meta.TransferSyntaxUID = syntax
+    if not any(name in header for name in PIXEL_DATA):
         raise Refused("it is a DICOM file with no image, such as a report, or is truncated")
-    if int(header.get("NumberOfFrames") or 1) > 1:
+    _complete(header)
+    if int(header.NumberOfFrames) > 1:
         raise Refused("it holds several frames; save each as its own file")
     if header.Rows * header.Columns > grey.MAX_PIXELS:
         raise Refused(f"it has more than {grey.MAX_PIXELS:,} pixels; save it smaller")
     return header
+
+
+def _complete(header: pydicom.Dataset) -> None:
+    """Fill in what converters and anonymisers leave out, where only one value makes sense."""
+    for name in ("Rows", "Columns", "BitsAllocated"):
+        if not header.get(name):
+            raise Refused(f"its header has no {name}; export it again")
+    colour = (header.get("SamplesPerPixel") or 1) > 1
+    usual = {
+        "NumberOfFrames": 1,
+        "SamplesPerPixel": 1,
+        "PlanarConfiguration": 0,
+        "PhotometricInterpretation": "RGB" if colour else "MONOCHROME2",
+    }
+    if "PixelData" in header:
+        usual |= {"BitsStored": header.BitsAllocated, "PixelRepresentation": 0}
+    for name, value in usual.items():
+        setattr(header, name, header.get(name) or value)
+    header.PhotometricInterpretation = str(header.PhotometricInterpretation).strip().upper()
+    if not re.fullmatch(PHOTOMETRIC, header.PhotometricInterpretation):
+        raise Refused("its PhotometricInterpretation is damaged or unknown; export it as grey")
 
 
 def _check_deflated(path: Path) -> None:
@@ -57,87 +121,46 @@ def _check_deflated(path: Path) -> None:
     with path.open("rb") as file:
         if uid.DeflatedExplicitVRLittleEndian.encode() not in file.read(1024):
             return
-        file.seek(144 + pydicom.filereader.read_file_meta_info(path).FileMetaInformationGroupLength)
+        meta = pydicom.filereader.read_file_meta_info(path)
+        if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+            return
+        file.seek(144 + meta.FileMetaInformationGroupLength)
         stream, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
         while block := file.read(2**14):
             if (size := size + len(stream.decompress(block))) > 4 * grey.MAX_PIXELS:
                 raise Refused(f"it unpacks to more than {4 * grey.MAX_PIXELS:,} bytes")
 
 
-def _stored(path: Path, header: pydicom.Dataset) -> np.ndarray:
+def _stored(header: pydicom.Dataset) -> np.ndarray:
     syntax = header.file_meta.TransferSyntaxUID
     known = syntax in (*PILLOW, *GDCM, uid.RLELossless, *uid.UncompressedTransferSyntaxes)
+    name = syntax.name if syntax in uid.AllTransferSyntaxes else "a private form"
     if not known or (syntax == uid.JPEGExtended12Bit and header.BitsStored > 8):
-        name = syntax.name if syntax in uid.AllTransferSyntaxes else "a private form"
         raise Refused(f"it is compressed as {name}, which is not read; export it uncompressed")
-    if syntax in GDCM:
-        stored = gdcm_worker.pixel_array(path)
+    if not syntax.is_compressed:
+        stored = pixels.pixel_array(header)
     else:
-        stored = pixels.pixel_array(header, decoding_plugin="pillow" if syntax in PILLOW else "")
+        why = f"its pixels are damaged, or in a form of {name} that is not read"
+        with _refusing(f"{why}; export it uncompressed"):
+            if syntax in GDCM:
+                stored = gdcm_worker.pixel_array(header)
+            else:
+                stored = pixels.pixel_array(header, decoding_plugin="pillow" * (syntax in PILLOW))
     if stored.shape[:2] != (header.Rows, header.Columns):
         raise Refused("it holds several frames; save each as its own file")
     return stored
 
 
-def _shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
-    if header.PhotometricInterpretation == "PALETTE COLOR":
-        return grey.to_grey(pixels.apply_color_lut(stored, header))
-    if stored.ndim == 3:
-        return grey.to_grey(stored)
-    image = Image.fromarray(np.rint(_brightness(stored, header).clip(0, 255)).astype(np.uint8))
-    return ImageOps.invert(image) if header.PhotometricInterpretation == "MONOCHROME1" else image
+def _pseudonyms(header: pydicom.Dataset) -> tuple[str, str, str]:
+    def text(name: str) -> str:
+        with contextlib.suppress(Exception):  # The picture is whole whatever this holds.
+            value = str(header.get(name) or "").strip()
+            return "" if re.fullmatch(PLACEHOLDER, re.sub(r"\W", "", value.lower())) else value
+        return ""
 
+    def pseudonym(value: str) -> str:
+        return value and f"dicom-{fingerprint(value)[:12]}"
 
-def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
-    """From 0 to 255: by the lung window, or the file's own table or window, or the bits in use."""
-    values, slope = stored, header.get("RescaleSlope") or 1
-    if header.get("ModalityLUTSequence"):
-        values = _looked_up(stored, header.ModalityLUTSequence[0])[0]
-    elif (intercept := header.get("RescaleIntercept")) is not None:
-        values = stored * float(slope) + float(intercept)
-    # A CT file with no value below water's is a picture that was windowed before.
-    if header.get("Modality") == "CT" and values.min() < 0:
-        return _windowed(values, LUNG_CENTER, LUNG_WIDTH, "LINEAR")
-    if header.get("VOILUTSequence"):
-        return 255 * np.divide(*_looked_up(values, header.VOILUTSequence[0]))
-    if header.get("WindowCenter") is not None and np.ravel(header.get("WindowWidth") or 0)[0]:
-        center, width = np.ravel(header.WindowCenter)[0], np.ravel(header.WindowWidth)[0]
-        return _windowed(values, center, width, header.get("VOILUTFunction") or "LINEAR")
-    if header.get("ModalityLUTSequence"):
-        return 255 * np.divide(*_looked_up(stored, header.ModalityLUTSequence[0]))
-    shades = np.interp(stored, _range(stored, header.BitsStored), (0, 255))
-    return shades if slope > 0 else 255 - shades
-
-
-def _range(stored: np.ndarray, bits: int) -> tuple[int, int]:
-    """Black and white. A header that claims all 16 bits often uses fewer."""
-    if stored.min() >= 0:
-        return 0, 2**bits - 1 if bits < 16 and stored.dtype.kind == "u" else grey.white(stored)
-    doubled = np.array([2 * max(-int(stored.min()) - 1, int(stored.max()))])
-    half = 2 ** (bits - 1) if bits < 16 else (grey.white(doubled) + 1) // 2
-    return -half, half - 1
-
-
-def _windowed(values: np.ndarray, center: float, width: float, function: str) -> np.ndarray:
-    window = pydicom.Dataset()
-    window.WindowCenter, window.WindowWidth, window.VOILUTFunction = center, width, function
-    window.PhotometricInterpretation = "MONOCHROME2"
-    window.BitsStored, window.PixelRepresentation = 8, 0  # pydicom scales its result to this range.
-    return pixels.apply_windowing(values, window)
-
-
-def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, int]:
-    """The table's entries for the values, and its white. pydicom's index overflows at 8 bits."""
-    count, first, bits = item.LUTDescriptor
-    table = item.LUTData
-    if isinstance(table, bytes):
-        table = np.frombuffer(table, "<u2" if len(table) >= 2 * (count or 2**16) else "u1")
-    return np.take(table, np.rint(values).astype(int) - first, mode="clip"), 2**bits - 1
-
-
-def _pseudonym(header: pydicom.Dataset) -> str:
-    """Of the patient's id or, where that was blanked, of the study's."""
-    name = str(header.get("PatientID") or "").strip()
-    if name.lower() in PLACEHOLDERS:
-        name = str(header.get("StudyInstanceUID") or "")
-    return name and f"dicom-{fingerprint(name)[:12]}"
+    patient, name = text("PatientID"), text("PatientName")
+    person = "" if patient or not name else f"{name} {text('PatientBirthDate')}"
+    return pseudonym(patient), pseudonym(text("StudyInstanceUID")), pseudonym(person)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.data.dataset import Dataset
+from pneumojax.data.linking import spread
 from pneumojax.data.splits import link_groups
 
 # A shortcut is named if a class's share differs by this much, and by this many standard errors.
@@ -37,12 +38,6 @@ def file_kinds(dataset: Dataset) -> np.ndarray:
     # What follows the last dot of a DICOM file's name is often a serial number.
     marks = [f" ({suffix})" if suffix[1:2].isalpha() else "" for suffix in suffixes]
     return np.char.add(dataset.forms, marks)
-
-
-def spread(column: np.ndarray, within: np.ndarray) -> np.ndarray:
-    """For each row, how many known values `column` takes among the rows that share its `within`."""
-    known = pd.Series(np.where(column == "", -1, np.unique(column, return_inverse=True)[1]))
-    return known.where(known >= 0).groupby(within).transform("nunique").to_numpy()
 
 
 def _copies(dataset: Dataset) -> list[str]:

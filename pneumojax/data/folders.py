@@ -2,55 +2,21 @@
 
 import collections
 import filecmp
-import warnings
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data import covid_ct
-from pneumojax.data.annotations import Listing, printable, split_name, tidy
-from pneumojax.data.classes import MAX_CLASSES
-from pneumojax.data.decoding import is_image
-
-# With this many folders inside a class, each is taken to hold one patient.
-PATIENT_FOLDERS = 5
-LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir"}
+from pneumojax.data import class_folders, covid_ct, walking
+from pneumojax.data.annotations import Listing, split_name, tidy
+from pneumojax.data.classes import MAX_CLASSES, is_telling
+from pneumojax.data.config import DataConfig
+from pneumojax.data.patients import CROWD, SHELF
 
 
-def image_files(folder: Path) -> list[Path]:
-    """Every image below a folder, less hidden files, archive litter, masks and our own figures."""
-    return _sorted_out(folder)[0]
-
-
-def _sorted_out(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images, and the other files."""
-    found: tuple[list[Path], list[Path]] = [], []
-    with warnings.catch_warnings(action="ignore"):
-        for file in _walk(folder, ()):
-            found[not is_image(file)].append(file)
-    return found
-
-
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    entries = sorted(
-        p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in LITTER
-    )
-    names = {entry.name.lower() for entry in entries}
-    if above and "audit.json" in names and "report.html" in names:
-        return
-    passed_over = {"masks": "images" in names, "figures": {"metrics.json", "report.html"} <= names}
-    above = (*above, folder.resolve())
-    for entry in entries:
-        if not entry.is_dir():
-            yield entry
-        elif not passed_over.get(entry.name.lower()) and entry.resolve() not in above:
-            yield from _walk(entry, above)
-
-
-def read_folder(root: Path) -> Listing:
-    """Labels, splits and any patients from the folder names. Ids are paths relative to `root`."""
-    files, others = _sorted_out(root)
-    if not files:
+def read_folder(root: Path, config: DataConfig) -> Listing:
+    """Labels and splits from the folder names. Ids are paths relative to `root`."""
+    files, unread, others = walking.files_below(root)
+    if not (files := files or unread):
         raise InputError(f"{root} holds no images, and no manifest.csv.")
     if published := covid_ct.read(root, files):
         return published
@@ -65,6 +31,10 @@ def read_folder(root: Path) -> Listing:
     if has_splits:
         paths = _without_nested_copy(root, paths, depth)
     at = depth + has_splits
+    lost = {file.relative_to(root).parts for file in unread}
+    paths = sorted(
+        {*paths, *(p for p in lost if len(p) > at + 1 and p[:depth] == paths[0][:depth])}
+    )
     stray = [
         "/".join(p) for p in paths if len(p) < at + 2 or (has_splits and not split_name(p[depth]))
     ]
@@ -80,25 +50,20 @@ def read_folder(root: Path) -> Listing:
             f"{root} has {len(set(labels))} folders where the classes should be, such as "
             f"{labels[0]}, and the limit is {MAX_CLASSES}. If a table holds the labels, give that."
         )
-    inner = [
-        next((tidy(f) for f in p[at + 1 : -1] if tidy(f) != "images" and not split_name(f)), "")
-        for p in paths
-    ]
     annotations = {
         "ids": ["/".join(p) for p in paths],
         "labels": labels,
         # `<class>/<split>/image` states a split too.
         "splits": [split_name(p[depth + (not has_splits)]) for p in paths],
-        "patients": _patients(root, labels, inner),
     }
-    files = [root.joinpath(*path) for path in paths]
-    class_folders = {path[: at + 1] for path in paths}
-    beside = [
-        p for file in others if (p := file.relative_to(root)).parts[: at + 1] in class_folders
-    ]
-    names = ", ".join(printable(path.as_posix()) for path in beside[:3]) + ", …" * (len(beside) > 3)
-    note = f"Passed over {len(beside)} files in the class folders that are not images: {names}."
-    return Listing(files, annotations, (note,) * bool(beside))
+    inside = {path[: at + 1] for path in paths}
+    beside = [file for file in others if file.relative_to(root).parts[: at + 1] in inside]
+    notes = walking.passed_over(root, beside, " in the class folders")
+    listed = Listing([root.joinpath(*path) for path in paths], annotations, notes, "classes")
+    if config.folder_patients is None:
+        _check_level(root, labels, [path[at + 1 : -1] for path in paths])
+    class_folders.check(root, listed, others, config)
+    return listed
 
 
 def _without_nested_copy(
@@ -114,16 +79,21 @@ def _without_nested_copy(
     return [path for path in paths if not is_copy(path)]
 
 
-def _patients(root: Path, labels: list[str], inner: list[str]) -> list[str]:
-    """Read the folders inside the classes. A few that recur may be the real classes."""
-    pairs = {(tidy(label), name) for label, name in zip(labels, inner, strict=True) if name}
+def _check_level(root: Path, labels: list[str], inner: list[tuple[str, ...]]) -> None:
+    """A few words that recur as folders inside the classes may be the real classes."""
+    pairs = set()
+    for label, folders in set(zip(labels, inner, strict=True)):
+        names = (n for n in map(tidy, folders) if not (SHELF.fullmatch(n) or split_name(n)))
+        pairs |= {(tidy(label), name) for name in list(names)[:1]}
     per_class = collections.Counter(label for label, _ in pairs)
-    many = {label for label, count in per_class.items() if count >= PATIENT_FOLDERS}
-    counts = collections.Counter(name for label, name in pairs if label not in many)
-    if shared := sorted(name for name, count in counts.items() if count > 1):
+    counts = collections.Counter(name for label, name in pairs if per_class[label] < CROWD)
+    numbered = any(map(is_telling, per_class))  # Each class may number its patients from 1.
+    shared = sorted(
+        n for n, c in counts.items() if c > 1 and not (numbered and re.search(r"\d", n))
+    )
+    if shared:
         raise InputError(
             f"In {root}, the classes could be {', '.join(sorted(per_class))} or the folders "
-            f"inside them ({', '.join(shared)}). Give --data the folder that holds the classes, "
-            "or list the images in a manifest."
+            f"inside them ({', '.join(shared)}). Give --data the folder that holds the classes "
+            "or, if those inside are patients, add --set data.folder_patients=true."
         )
-    return [name if tidy(label) in many else "" for label, name in zip(labels, inner, strict=True)]

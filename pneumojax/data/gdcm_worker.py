@@ -6,22 +6,21 @@ import os
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 
 _idle: list[subprocess.Popen[bytes]] = []
 
 
-def pixel_array(path: Path) -> np.ndarray:
-    """A DICOM file's stored values. Raises `EOFError` if they cannot be decoded."""
+def pixel_array(header: object) -> np.ndarray:
+    """The stored values of a pydicom data set. Raises `EOFError` if they cannot be decoded."""
     try:
         worker = _idle.pop()
     except IndexError:
         worker = _start()
     assert worker.stdin and worker.stdout
     try:
-        pickle.dump(str(path.absolute()), worker.stdin)
+        pickle.dump(header, worker.stdin)
         worker.stdin.flush()
         stored = pickle.load(worker.stdout)
     except BaseException:
@@ -55,12 +54,12 @@ def _stop_idle() -> None:
 
 
 def _serve() -> None:
-    from pydicom import dcmread, pixels
+    from pydicom import pixels
 
     answers = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever GDCM prints must not mix with the answers.
     while True:
-        header = dcmread(pickle.load(sys.stdin.buffer), force=True)
+        header = pickle.load(sys.stdin.buffer)
         pickle.dump(pixels.pixel_array(header, decoding_plugin="gdcm"), answers)
         answers.flush()
 

@@ -5,6 +5,13 @@ from PIL import Image
 
 MAX_PIXELS = 80_000_000
 DEPTHS = (8, 10, 12, 14, 16)
+# Metal, lettering and dead pixels may lie anywhere, in up to this share of a picture's pixels.
+STRAY = 0.02
+# Resampling overshoots black and white by up to this share of the range, in any number of pixels.
+OVERSHOOT = 0.1
+FEWEST_GREYS = 16
+LUNG_CENTER, LUNG_WIDTH = -600, 1500
+HOUNSFIELD_OFFSET = 2**15
 
 
 def check_size(pixels: int) -> None:
@@ -18,15 +25,68 @@ def to_grey(pixels: np.ndarray) -> Image.Image:
     if pixels.ndim == 3 and pixels.shape[2] < 3:
         pixels = pixels[..., 0]
     if pixels.dtype != np.uint8:
-        pixels = pixels[..., :3] if pixels.ndim == 3 else pixels
-        pixels = np.rint(pixels * (255 / white(pixels))).astype(np.uint8)
+        pixels = to_bytes(_brightness(pixels[..., :3] if pixels.ndim == 3 else pixels))
     return Image.fromarray(pixels).convert("L")
 
 
-def white(pixels: np.ndarray) -> int:
+def to_bytes(brightness: np.ndarray) -> np.ndarray:
+    return np.rint(brightness.clip(0, 255)).astype(np.uint8)
+
+
+def _brightness(pixels: np.ndarray) -> np.ndarray:
+    if not np.isfinite(pixels).all():
+        raise ValueError("some of its values are NaN or infinite")
+    if is_offset_ct(pixels):
+        return lung_window(pixels - np.float32(HOUNSFIELD_OFFSET))
+    low, high = bulk(pixels)
+    top = white(high, floats=pixels.dtype.kind not in "iu")
+    values = f"its values run from {low:g} to {high:g}"
+    # Whole numbers below zero are more likely Hounsfield units than overshoot.
+    if top is None or low < -OVERSHOOT * top * (pixels.dtype.kind == "f"):
+        raise ValueError(f"{values}, and must be within 0 to 65535")
+    greys = 255 * (high - low) / top
+    if greys < FEWEST_GREYS and len(np.unique(pixels)) > 4 * FEWEST_GREYS:
+        raise ValueError(f"{values}, which leaves it nearly blank; scale it to run from 0 to 255")
+    return pixels * np.float64(255 / top)
+
+
+def bulk(pixels: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest value, strays apart. A plain ground does not count as picture."""
+    values = pixels.ravel()
+    if len(values) > 2**17:
+        values = values[:: len(values) // 2**16 | 1]
+    values = np.sort(values)
+    ground = np.searchsorted(values, values[int(STRAY * len(values))], "right")
+    above = len(values) - ground
+    # What stands out from an even picture is that picture, however little of it there is.
+    strays = int(STRAY * above) or int(above >= 16)
+    return float(values[int(STRAY * len(values))]), float(values[-1 - strays])
+
+
+def white(high: float, floats: bool = False) -> int | None:
     """The value of white. A 16-bit file often holds 10, 12 or 14 bits, and does not say so."""
-    low, high = float(pixels.min()), float(pixels.max())
-    if not 0 <= low <= high <= 2**16 - 1:
-        raise ValueError(f"its values run from {low:g} to {high:g}, and must be within 0 to 65535")
-    depths = DEPTHS if pixels.dtype.kind in "iu" else (1, *DEPTHS)
-    return next(2**bits - 1 for bits in depths if high < 2**bits - 0.5)
+    if floats and high < 2:
+        return 1
+    margin = 1 + OVERSHOOT / (1 if floats else 2)
+    return next((2**bits - 1 for bits in DEPTHS if high <= margin * 2**bits), None)
+
+
+def is_offset_ct(pixels: np.ndarray) -> bool:
+    """Whether these are Hounsfield units plus 32,768, as in DeepLesion. Zero is padding."""
+    if pixels.max() < HOUNSFIELD_OFFSET - 1024:
+        return False
+    low, high = bulk(pixels[pixels > 0])
+    return -3100 < low - HOUNSFIELD_OFFSET < -200 and high - HOUNSFIELD_OFFSET < 4100
+
+
+def lung_window(units: np.ndarray) -> np.ndarray:
+    return windowed(units, LUNG_CENTER, LUNG_WIDTH)
+
+
+def windowed(values: np.ndarray, center: float, width: float, function: str = "") -> np.ndarray:
+    """From 0 to 255, by DICOM's three window functions (PS3.3 C.11.2.1)."""
+    if function == "SIGMOID":
+        return 127.5 * (1 + np.tanh(2 * (values - center) / width))
+    if function != "LINEAR_EXACT" and width > 1:
+        center, width = center - 0.5, width - 1
+    return 255 * ((values - np.float64(center)) / width + 0.5)

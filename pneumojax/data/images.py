@@ -16,13 +16,15 @@ from PIL import Image
 
 from pneumojax.core import cache, progress
 from pneumojax.core.outputs import array_file
-from pneumojax.data import decoding
+from pneumojax.data import decoding, sketches
 from pneumojax.data.dataset import THUMBNAIL, Rows
 from pneumojax.data.decoding import Picture
 from pneumojax.data.grey import to_grey
 
 THREADS = min(16, os.cpu_count() or 1)
-CODE = ("data/images.py", "data/decoding.py", "data/dicom.py", "data/grey.py")
+CODE = tuple(
+    f"data/{name}.py" for name in ("images", "decoding", "dicom*", "grey", "sketches", "frames")
+)
 
 
 class Decoded(NamedTuple):
@@ -30,14 +32,15 @@ class Decoded(NamedTuple):
 
     images: Rows
     thumbnails: Rows | None
+    sketches: np.ndarray
     digests: np.ndarray
     shapes: np.ndarray
     forms: np.ndarray
-    patients: np.ndarray
+    pseudonyms: np.ndarray
     failures: np.ndarray
 
 
-def read_files(paths: Sequence[Path], size: int) -> Decoded:
+def read_files(paths: Sequence[Path], size: int, sketched: bool = False) -> Decoded:
     def file_hash(path: Path) -> str:
         try:
             decoding.check_file(path)
@@ -48,56 +51,64 @@ def read_files(paths: Sequence[Path], size: int) -> Decoded:
 
     with ThreadPoolExecutor(THREADS) as threads:
         hashes = list(threads.map(file_hash, paths))
-    return read_pictures(hashes, lambda row: decoding.decode(paths[row]), size)
+    return read_pictures(hashes, lambda row: decoding.decode(paths[row]), size, sketched)
 
 
-def read_arrays(images: np.ndarray, size: int) -> Decoded:
+def read_arrays(images: np.ndarray, size: int, sketched: bool) -> Decoded:
     """The same for pixels `[n, height, width]` or `[n, height, width, channels]`."""
     hashes = [cache.fingerprint(image) for image in images]
-    return read_pictures(hashes, lambda row: Picture(to_grey(images[row]), "array"), size)
+    return read_pictures(hashes, lambda row: Picture(to_grey(images[row]), "array"), size, sketched)
 
 
-def read_pictures(hashes: list[str], picture: Callable[[int], Picture], size: int) -> Decoded:
+def read_pictures(
+    hashes: list[str], picture: Callable[[int], Picture], size: int, sketched: bool
+) -> Decoded:
     """The same for any pictures, given a hash of what each row is decoded from."""
     distinct, first, index = np.unique(hashes, return_index=True, return_inverse=True)
-    sides = {"images.npy": size, "thumbnails.npy": THUMBNAIL}
+    shapes = {
+        "images.npy": (size, size),
+        "thumbnails.npy": (THUMBNAIL, THUMBNAIL),
+        "sketches.npy": (sketches.BYTES * sketched,),
+    }
 
     def convert(row: int) -> tuple[list[np.ndarray], tuple[object, ...]]:
         failure = ""
         try:
-            image, form, patient = picture(row)
+            image, form, pseudonyms = picture(row)
         except MemoryError:
             raise
         except Exception as error:  # The decoders raise many kinds on a damaged file.
-            image, form, patient = Picture(Image.new("L", (1, 1)), "")
+            image, form, pseudonyms = Picture(Image.new("L", (1, 1)), "")
             failure = decoding.reason(error) or "it is damaged"
-        squares = [image.resize((side, side), Image.Resampling.BILINEAR) for side in sides.values()]
+        squares = [image.resize((s, s), Image.Resampling.BILINEAR) for s in (size, THUMBNAIL)]
+        arrays = [*map(np.asarray, squares), sketches.sketch(image) if sketched else np.empty(0)]
         digest = cache.fingerprint(np.asarray(image))
-        return [*map(np.asarray, squares)], (digest, image.size[::-1], form, patient, failure)
+        return arrays, (digest, image.size[::-1], form, pseudonyms, failure)
 
     def build(folder: Path) -> None:
         facts = []
         with contextlib.ExitStack() as stack:
-            # They warn of large images, which have our own limit, and quote DICOM headers.
+            # They warn of large images, which have our own limit.
             stack.enter_context(warnings.catch_warnings(action="ignore"))
             advance = stack.enter_context(progress.bar("Reading images", len(first)))
             writers = [
-                stack.enter_context(array_file(folder / name, np.uint8, (len(first), side, side)))
-                for name, side in sides.items()
+                stack.enter_context(array_file(folder / name, np.uint8, (len(first), *shape)))
+                for name, shape in shapes.items()
             ]
             threads = ThreadPoolExecutor(THREADS)
             stack.callback(threads.shutdown, cancel_futures=True)
-            for squares, known in threads.map(convert, first):
-                for write, square in zip(writers, squares, strict=True):
-                    write(square)
+            for arrays, known in threads.map(convert, first):
+                for write, array in zip(writers, arrays, strict=True):
+                    write(array)
                 facts.append(known)
                 advance(1)
         (folder / "facts.json").write_text(json.dumps(facts))
 
     versions = [version(name) for name in ("pillow", "pydicom", "python-gdcm")]
     folder = cache.stage(
-        "images", cache.fingerprint(distinct, size, cache.code(*CODE), versions), build
+        "images", cache.fingerprint(distinct, shapes, cache.code(*CODE), versions), build
     )
-    large, small = (Rows(np.load(folder / name, mmap_mode="r"), index) for name in sides)
+    large, small = (Rows(np.load(folder / name, "r"), index) for name in list(shapes)[:2])
     columns = zip(*json.loads((folder / "facts.json").read_text()), strict=True)
-    return Decoded(large, small, *(np.array(column)[index] for column in columns))
+    drawn = np.load(folder / "sketches.npy")[index]
+    return Decoded(large, small, drawn, *(np.array(column)[index] for column in columns))

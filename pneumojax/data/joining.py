@@ -10,6 +10,7 @@ import numpy as np
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import array_file
+from pneumojax.data import patients
 from pneumojax.data.dataset import Dataset, Rows
 
 BLOCK = 256
@@ -26,6 +27,11 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
             f"Joined sources must all hold images, or features of one width: {', '.join(kinds)}."
         )
     tables = [part.columns() | {"ids": np.char.add(f"{n}/", part.ids)} for n, part in parts.items()]
+    width = max(part.sketches.shape[1] for part in parts.values())
+    for table in tables:  # Some files of features have none.
+        table["sketches"] = np.pad(
+            table["sketches"], [(0, 0), (0, width - len(table["sketches"].T))]
+        )
     notes = [f"{name}: {note}" for name, part in parts.items() for note in part.notes]
     own = [set(part.patients.tolist()) - {""} for part in parts.values()]
     if shared := {p for a, b in itertools.combinations(own, 2) for p in a & b}:
@@ -35,15 +41,17 @@ def join(parts: Mapping[str, Dataset]) -> Dataset:
         )
     columns: dict[str, Any] = {key: np.concatenate([t[key] for t in tables]) for key in tables[0]}
     thumbnails = [part.thumbnails for part in parts.values() if part.thumbnails is not None]
-    return Dataset(
+    joined = Dataset(
         " + ".join(parts),
         _stacked([part.inputs for part in parts.values()], columns["digests"]),
         thumbnails=_stacked(thumbnails, columns["digests"]) if thumbnails else None,
         synthetic=any(part.synthetic for part in parts.values()),
+        numbered=any(part.numbered for part in parts.values()),
         notes=tuple(notes),
         skipped=tuple((f"{n}/{id}", why) for n, part in parts.items() for id, why in part.skipped),
         **columns,
     )
+    return patients.merged(joined)
 
 
 def _stacked(parts: list[Rows], digests: np.ndarray) -> Rows:

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from pneumojax.core.errors import InputError, unknown
-from pneumojax.data import chexpert, decoding, tables
-from pneumojax.data.annotations import NAMES, Listing, find_column, holds, tidy
-from pneumojax.data.config import DataConfig
+from pneumojax.core.errors import InputError
+from pneumojax.data import chexpert, columns, decoding, tables
+from pneumojax.data.annotations import Listing, tidy
+from pneumojax.data.config import DataConfig, Use
 
-COLUMNS = {"path": "ids", **{column.removesuffix("s"): column for column in list(NAMES)[1:]}}
 SWALLOWED_ROW = re.compile(
     f"[\r\n].*({'|'.join(map(re.escape, decoding.SUFFIXES))})", re.IGNORECASE
 )
@@ -30,68 +29,39 @@ def _is_table(path: Path) -> bool:
     return path.suffix.lower() in tables.SUFFIXES
 
 
-def read_manifest(path: Path, config: DataConfig, strict: bool, labelled: bool = True) -> Listing:
+def read_manifest(path: Path, config: DataConfig, use: Use, strict: bool) -> Listing:
     """Every cell is text. Ids are the paths as written, with forward slashes.
 
     Args:
         strict: Whether each column that `config.columns` names must be there.
-        labelled: Whether the labels will be used.
     """
-    chosen = _chosen_columns(config.columns)
+    chosen = columns.chosen_names(config).values()
     table = tables.read_table(
-        path, lambda name: tidy(name) in chosen.values() or any(holds(c, name) for c in NAMES)
+        path, lambda n: tidy(n) in chosen or any(columns.holds(c, n) for c in columns.NAMES)
     )
-    at = _positions(list(table.columns), chosen, path, strict)
+    at = columns.positions(list(table.columns), config, path.name, strict)
     if "ids" not in at:
         raise InputError(
             f"{path} needs a header row with a `path` column. Its header reads "
             f"{', '.join(table.columns)[:200]!r}. Name a column with --set data.columns=path=NAME."
         )
     _check_rows(table, at["ids"], path)
-    notes: tuple[str, ...] = ()
-    if (repeated := table.duplicated()).any():
-        table = table[~repeated]
-        notes = (f"Counted once {repeated.sum()} rows that repeat an earlier row of {path.name}.",)
-    annotations = {column: table.iloc[:, number].tolist() for column, number in at.items()}
+    repeated = table.duplicated()
+    table = table[~repeated]
+    cells = [(name, table.iloc[:, number].tolist()) for number, name in enumerate(table.columns)]
+    # CheXpert's patients are in its paths, and its other columns are known.
+    wanted = Use.PREDICT if chexpert.is_chexpert(table) else use
+    annotations, notes = columns.annotate(cells, at, config, path.name, wanted)
+    if repeated.any():
+        notes.append(
+            f"Counted once {repeated.sum()} rows that repeat an earlier row of {path.name}."
+        )
     annotations["ids"] = [cell.replace("\\", "/") for cell in annotations["ids"]]
-    listing = Listing([path.parent / name for name in annotations["ids"]], annotations, notes)
+    listing = Listing([path.parent / name for name in annotations["ids"]], annotations, (*notes,))
     if chexpert.is_chexpert(table):
-        return chexpert.read(path, table, listing, config, labelled and "labels" not in at)
+        labelled = use is not Use.PREDICT and "labels" not in at
+        return chexpert.read(path, table, listing, config, labelled)
     return listing
-
-
-def _chosen_columns(entries: tuple[str, ...]) -> dict[str, str]:
-    """The user's name for each of our columns."""
-    chosen = {}
-    for entry in entries:
-        ours, equals, theirs = map(tidy, entry.partition("="))
-        if not (equals and theirs):
-            raise InputError(
-                f"Write data.columns as OURS=YOURS, like label=Diagnosis; got {entry!r}."
-            )
-        if ours not in COLUMNS:
-            raise unknown("column in data.columns:", ours, COLUMNS)
-        chosen[COLUMNS[ours]] = theirs
-    return chosen
-
-
-def _positions(
-    header: list[str], chosen: dict[str, str], path: Path, strict: bool
-) -> dict[str, int]:
-    names = [tidy(name) for name in header]
-    found = {}
-    for column, name in chosen.items():
-        if names.count(name) > 1:
-            raise InputError(f"{path} has two columns called {name!r}. Keep one.")
-        if name in names:
-            found[column] = names.index(name)
-        elif strict:
-            raise unknown(f"column of {path.name}:", name, names)
-    free = ["" if at in found.values() else name for at, name in enumerate(header)]
-    for column in NAMES:
-        if column not in found and (at := find_column(column, free, path)) is not None:
-            found[column] = at
-    return found
 
 
 def _check_rows(table: pd.DataFrame, paths: int, path: Path) -> None:

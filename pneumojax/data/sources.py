@@ -22,9 +22,11 @@ from pneumojax.data import (
     phantom,
     pneumoniamnist,
     tfds,
+    walking,
 )
 from pneumojax.data.annotations import Listing, tidy
-from pneumojax.data.config import DataConfig
+from pneumojax.data.building import Reading
+from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.dataset import Dataset
 
 OneSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
@@ -38,7 +40,12 @@ KINDS = (
 
 
 def read(
-    source: Source, image_size: int, config: DataConfig = DEFAULTS, *, strict: bool = True
+    source: Source,
+    image_size: int,
+    config: DataConfig = DEFAULTS,
+    *,
+    use: Use = Use.TRAIN,
+    strict: bool = True,
 ) -> Dataset:
     """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name.
 
@@ -54,7 +61,7 @@ def read(
     parts: dict[str, Dataset] = {}
     for number, item in enumerate(given, 1):
         site, place = _site_and_place(item)
-        part = _read_one(place, image_size, config, strict and len(given) == 1)
+        part = _read_one(place, Reading(image_size, config, use, strict and len(given) == 1))
         name = site or _default_name(place, number)
         if name in parts:
             raise InputError(f"Two sources are called {name!r}. Write each as NAME=SOURCE.")
@@ -69,6 +76,13 @@ def _with_copies(dataset: Dataset, config: DataConfig) -> Dataset:
     if config.near_copies:
         return copies.with_near_copies(dataset)
     return dataclasses.replace(dataset, copies=dataset.digests)
+
+
+def places(source: Source | Unlabelled) -> list[Path]:
+    """The folders and files that a source names."""
+    given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
+    named = (_site_and_place(item)[1] for item in given)
+    return [Path(place).expanduser() for place in named if isinstance(place, str | os.PathLike)]
 
 
 def _site_and_place(item: OneSource) -> tuple[str, OneSource]:
@@ -92,54 +106,48 @@ def _default_name(source: OneSource, number: int) -> str:
     return tidy(path.parent.name if name.lower() == "manifest" else name)
 
 
-def _read_one(
-    source: OneSource,
-    image_size: int,
-    config: DataConfig,
-    strict: bool = False,
-    labelled: bool = True,
-) -> Dataset:
+def _read_one(source: OneSource, how: Reading) -> Dataset:
     if isinstance(source, Mapping):
-        return building.from_arrays(source, "arrays", image_size, config)
+        return building.from_arrays(source, "arrays", how)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"A source is {KINDS}, or a mapping of arrays; got {type(source).__name__}."
         )
     if source == "phantom":
-        return building.from_arrays(phantom.draw(), "phantom", image_size, config)
+        return building.from_arrays(phantom.draw(), "phantom", how)
     if _is_tfds(source):
-        return tfds.read(str(source).removeprefix(tfds.PREFIX), image_size, config)
+        return tfds.read(str(source).removeprefix(tfds.PREFIX), how)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
     name = path.resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if manifest := manifests.find_manifest(path):
-        return building.from_files(
-            manifests.read_manifest(manifest, config, strict, labelled), name, image_size, config
-        )
+        listed = manifests.read_manifest(manifest, how.config, how.use, how.strict)
+        return building.from_files(listed, name, how)
     if path.is_dir():
-        return building.from_files(folders.read_folder(path), name, image_size, config)
+        return building.from_files(folders.read_folder(path, how.config), name, how)
     if path.suffix.lower() == ".npz":
-        return building.from_arrays(arrays.load_npz(path), name, image_size, config)
+        return building.from_arrays(arrays.load_npz(path), name, how)
     raise InputError(f"{source} is not {KINDS}.")
 
 
 def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
     """Read what `read` does, and also loose images, folders of any layout, and a bare array."""
-    dataset = _read_loose(inputs, image_size, config)
+    dataset = _read_loose(inputs, Reading(image_size, config, Use.PREDICT))
     for note in dataset.notes:
         log.warning(note)
     return dataset
 
 
-def _read_loose(inputs: Unlabelled, image_size: int, config: DataConfig) -> Dataset:
+def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
     if hasattr(inputs, "shape") and np.ndim(inputs) > 1:  # type: ignore[arg-type]
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
     if isinstance(inputs, Mapping):
-        return _read_one(inputs, image_size, config)
+        return _read_one(inputs, how)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
     files: dict[str, Path] = {}
+    notes: list[str] = []
     for item in given:
         if not isinstance(item, str | os.PathLike):
             raise InputError("Give paths, or one array of shape [rows, height, width].")
@@ -148,23 +156,24 @@ def _read_loose(inputs: Unlabelled, image_size: int, config: DataConfig) -> Data
         if item in ("phantom", "pneumoniamnist") or _is_tfds(item) or path.suffix.lower() == ".npz":
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
-            return _read_one(item, image_size, config)
+            return _read_one(item, how)
         if manifest := manifests.find_manifest(path):
             if len(given) == 1:
-                return _read_one(item, image_size, config, labelled=False)
-            listed = manifests.read_manifest(manifest, config, strict=False, labelled=False).files
+                return _read_one(item, how)
+            listed = manifests.read_manifest(manifest, how.config, how.use, how.strict).files
             files |= {file.as_posix(): file for file in listed}
         elif path.is_dir():
-            if not (found := folders.image_files(path)):
+            images, unread, others = walking.files_below(path)
+            if not (found := sorted(images + unread)):
                 raise InputError(f"{path} holds no images.")
+            notes += walking.passed_over(path, others)
             files |= {prefix + file.relative_to(path).as_posix(): file for file in found}
         else:
             files[path.as_posix()] = path
     if not files:
         raise InputError("No images were given.")
-    return building.from_files(
-        Listing(list(files.values()), {"ids": list(files)}), "images", image_size, config
-    )
+    listing = Listing(list(files.values()), {"ids": list(files)}, tuple(notes))
+    return building.from_files(listing, "images", how)
 
 
 def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
@@ -175,7 +184,7 @@ def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> 
         folder
         and folder.is_dir()
         and not manifests.find_manifest(folder)
-        and all(file.parent == folder for file in folders.image_files(folder))
+        and all(file.parent == folder for file in walking.files_below(folder).images)
     ):
-        return _with_copies(_read_loose(folder, image_size, config), config)
+        return _with_copies(_read_loose(folder, Reading(image_size, config)), config)
     return read(source, image_size, config)

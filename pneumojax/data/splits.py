@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pneumojax.core.errors import InputError, listing
 from pneumojax.core.settings import setting
 from pneumojax.data.dataset import SPLITS, Dataset, seeded_hashes
+from pneumojax.data.linking import components, sharing
 
 SMALLEST_VALIDATION = 50
 SMALLEST_VALIDATION_CLASS = 5
@@ -58,12 +58,9 @@ def link_groups(dataset: Dataset) -> np.ndarray:
     """
     _, image = np.unique(dataset.copies, return_inverse=True)
     known = dataset.patients != ""
-    _, patient = np.unique(dataset.patients[known], return_inverse=True)
-    nodes = 2 * len(dataset)
-    edges = (np.ones(len(patient)), (image[known], len(dataset) + patient))
-    graph = sparse.coo_array(edges, shape=(nodes, nodes))
-    _, component = sparse.csgraph.connected_components(graph, directed=False)
-    return np.unique(component[image], return_inverse=True)[1]
+    return components(image.max(initial=-1) + 1, sharing(dataset.patients[known], image[known]))[
+        image
+    ]
 
 
 def make_split(dataset: Dataset, config: SplitConfig) -> Split:
@@ -84,9 +81,12 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         parts = [_without_site(dataset, site, groups, notes) for site in sites]
     else:
         count = int(kind.partition(":")[2] or 0)
-        shares = [1 / count] * count if count else [config.test, 1 - config.test]
-        side = deal(dataset, everything, groups, shares, config.seed)
-        parts = [(side != fold, ~everything, side == fold) for fold in range(count or 1)]
+        if count:
+            side = deal(dataset, everything, groups, [1 / count] * count, config.seed)
+            tests = [side == fold for fold in range(count)]
+        else:
+            tests = [_drawn(dataset, everything, groups, config.test, config.seed)]
+        parts = [(~test, ~everything, test) for test in tests]
     if kind not in ("official", BY_SITE) and not (dataset.patients != "").any():
         notes.append(
             "No patients are given, so each image counts as its own. If anyone has several, "
@@ -103,8 +103,7 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         torn = under_two_labels(dataset, train | validation)
         train, validation, left_out = train & ~torn, validation & ~torn, left_out | torn
         if _too_few(dataset, train, validation, config.validation):
-            shares = [config.validation, 1 - config.validation]
-            drawn = deal(dataset, train, groups, shares, config.seed + 1) == 0
+            drawn = _drawn(dataset, train, groups, config.validation, config.seed + 1)
             if not folds:
                 why = f"Found only {validation.sum()}" if validation.any() else "Found no"
                 amount = drawn.sum() if len(parts) == 1 else f"{config.validation:.0%} in each fold"
@@ -172,7 +171,7 @@ def _official(
         if config.kind == "official":
             raise InputError(f"The test split of {dataset.name} is empty. Use --split holdout.")
         free = train & ~np.isin(groups, groups[validation])
-        test = deal(dataset, free, groups, [config.test, 1 - config.test], config.seed) == 0
+        test = _drawn(dataset, free, groups, config.test, config.seed)
         train = train & ~test
         notes.append(
             f"The source has no test split, so {test.sum()} training rows were drawn as one."
@@ -228,16 +227,32 @@ def _checked_fold(
         if name not in dataset.labels[train]:
             raise InputError(
                 f"The class {name!r} has no training rows once the held-out patients and copies "
-                "are set aside. Add rows of it, or remove the class."
+                "are set aside. Add rows of it, or remove the class." + _how_linked(dataset)
             )
     for name, rows in (("validation", validation), ("test", test)):
         if not rows.any():
             raise InputError(
                 f"The {name} split is empty: {dataset.name} has too few separate "
-                "patients or images. Add more, or use fewer folds."
+                "patients or images. Add more, or use fewer folds." + _how_linked(dataset)
             )
     order = np.argsort(dataset.digests, kind="stable")
     return Fold(*(order[rows[order]] for rows in (train, validation, test)))
+
+
+def _how_linked(dataset: Dataset) -> str:
+    """The notes on where patients came from, as a wrong guess there can join too many rows."""
+    return "".join(f" {note}" for note in dataset.notes if "_patients=false" in note)
+
+
+def _drawn(
+    dataset: Dataset, rows: np.ndarray, groups: np.ndarray, share: float, seed: int
+) -> np.ndarray:
+    """A share of `rows`. Of a few large patients that may be none, and then it is a larger one."""
+    drawn = deal(dataset, rows, groups, [share, 1 - share], seed) == 0
+    for larger in () if drawn.any() else (0.2, 0.3, 0.4):
+        if larger > share and set(dataset.labels[drawn]) != set(dataset.labels[rows]):
+            drawn = deal(dataset, rows, groups, [larger, 1 - larger], seed) == 0
+    return drawn
 
 
 def deal(

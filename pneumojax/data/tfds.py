@@ -1,5 +1,6 @@
 """Reading TensorFlow Datasets from local ArrayRecord files, without TensorFlow."""
 
+import dataclasses
 import os
 import re
 import threading
@@ -9,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from pneumojax.core.errors import InputError
-from pneumojax.data import building
-from pneumojax.data.annotations import NAMES, Annotations, find_column, split_name
-from pneumojax.data.config import DataConfig
+from pneumojax.data import building, columns
+from pneumojax.data.annotations import Annotations, split_name
 from pneumojax.data.dataset import Dataset
 
 PREFIX = "tfds:"
+OWN_KEYS = {"id": "ids", "copies": "copies", "aliases": "aliases"}
 
 
 def library() -> Any:
@@ -24,11 +25,11 @@ def library() -> Any:
     return tfds
 
 
-def read(name: str, size: int, config: DataConfig) -> Dataset:
+def read(name: str, how: building.Reading) -> Dataset:
     """A data set that is prepared already. Nothing is downloaded."""
     if not re.fullmatch(r"\w+(/[\w.+-]+)?(:\d[\d.*]*)?", name):
         raise InputError(f"Write a TFDS source as tfds:NAME[/CONFIG][:VERSION]; got {name!r}.")
-    given = config.tfds_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
+    given = how.config.tfds_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
     folder, tfds = Path(given).expanduser().absolute(), library()
     try:
         info = tfds.core.read_only_builder.builder_from_files(name, data_dir=folder).info
@@ -59,7 +60,7 @@ def read(name: str, size: int, config: DataConfig) -> Dataset:
     rows = [
         (split, row) for split, part in zip(splits, parts, strict=True) for row in range(len(part))
     ]
-    annotations = _annotations(examples, rows, info.features, name)
+    annotations, notes = _annotations(examples, rows, info.features, name, how)
     synthetic = any(example.get("synthetic") for example in examples)
     lock = threading.Lock()
 
@@ -69,15 +70,14 @@ def read(name: str, size: int, config: DataConfig) -> Dataset:
             return bytes(part[at][key])
 
     if key in _images(info.features):
-        dataset = building.from_encoded(
-            encoded, annotations, PREFIX + name, size, config, synthetic
-        )
+        dataset = building.from_encoded(encoded, annotations, PREFIX + name, how, synthetic)
     else:
-        named: dict[str, Any] = {
-            "features": [example[key] for example in examples],
-            "synthetic": synthetic,
-        }
-        dataset = building.from_arrays(named | annotations, PREFIX + name, size, config)
+        named: dict[str, Any] = {"features": [example[key] for example in examples]}
+        if "sketch" in info.features:
+            named["sketches"] = [example["sketch"] for example in examples]
+        named |= {"synthetic": synthetic, **annotations}
+        dataset = building.from_arrays(named, PREFIX + name, dataclasses.replace(how, strict=False))
+    dataset = dataclasses.replace(dataset.noting(*notes), numbered="id" not in info.features)
     if others := sorted(set(info.splits) - set(splits)):
         return dataset.noting(f"Left out the splits {', '.join(others)} of {PREFIX}{name}.")
     return dataset
@@ -103,9 +103,13 @@ def _input_key(features: Any, name: str) -> str:
 
 
 def _annotations(
-    examples: list[dict[str, Any]], rows: list[tuple[str, int]], features: Any, name: str
-) -> Annotations:
-    keys = [key for key in features.keys() - _images(features) if features[key].shape == ()]
+    examples: list[dict[str, Any]],
+    rows: list[tuple[str, int]],
+    features: Any,
+    name: str,
+    how: building.Reading,
+) -> tuple[Annotations, list[str]]:
+    keys = sorted(key for key in features.keys() - _images(features) if features[key].shape == ())
 
     def column(key: str) -> list[str]:
         values = [np.asarray(example[key]).item() for example in examples]
@@ -113,15 +117,13 @@ def _annotations(
             return [features[key].int2str(value) if value >= 0 else "" for value in values]
         return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
 
-    found = {
-        kind: column(keys[at])
-        for kind in NAMES.keys() - {"ids", "splits"}
-        if (at := find_column(kind, keys, PREFIX + name)) is not None
-    }
-    found["ids"] = column("id") if "id" in keys else [f"{split}/{row}" for split, row in rows]
-    if "copies" in keys:
-        found["copies"] = column("copies")
+    table = [(key, column(key)) for key in keys]
+    at = columns.positions(keys, how.config, PREFIX + name, how.strict)
+    at.pop("ids", None)
+    at |= {ours: keys.index(key) for key, ours in OWN_KEYS.items() if key in keys}
     # TFDS calls the only split of an undivided data set `train`.
     if {split for split, _ in rows} != {"train"}:
-        found["splits"] = [split_name(split) for split, _ in rows]
-    return found
+        at["splits"] = len(table)
+        table.append(("split", [split_name(split) for split, _ in rows]))
+    found, notes = columns.annotate(table, at, how.config, PREFIX + name, how.use)
+    return {"ids": [f"{split}/{row}" for split, row in rows]} | found, notes

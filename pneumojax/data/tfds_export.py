@@ -96,11 +96,15 @@ def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:
     """The features, and the values of all of them but the input."""
     kinds = library().features
     texts = {key: getattr(dataset, column) for key, column in TEXT.items()}
+    if (dataset.aliases != dataset.patients).any():
+        texts["aliases"] = dataset.aliases
     if dataset.inputs.are_images:
         features = {"image": kinds.Image(shape=(None, None, 1), encoding_format="png")}
     else:
         features = {"features": kinds.Tensor(shape=dataset.inputs.pool.shape[1:], dtype=np.float32)}
         texts["copies"] = dataset.copies
+        if dataset.sketches.size:
+            features["sketch"] = kinds.Tensor(shape=dataset.sketches.shape[1:], dtype=np.uint8)
     columns: dict[str, list[Any]] = {
         key: column.tolist() for key, column in texts.items() if (column != "").any()
     }
@@ -115,6 +119,7 @@ def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:
 
 def _input(dataset: Dataset, row: int) -> dict[str, Any]:
     if not dataset.inputs.are_images:
-        return {"features": dataset.inputs[row]}
+        sketch = {"sketch": dataset.sketches[row]} if dataset.sketches.size else {}
+        return {"features": dataset.inputs[row], **sketch}
     dataset.originals[row]().save(file := io.BytesIO(), "png", compress_level=3)
     return {"image": file.getvalue()}

@@ -32,7 +32,8 @@ def reconstruct_features(x: ArrayLike, k: int, *, batch_size: int) -> Array:
     """CGNet's `(A + I) F / k` (Eq. 13 and 16) over consecutive batches of rows.
 
     `A` is `knn_adjacency` of a batch. In a short last batch, `k` is at most the batch's size less
-    one, and that `k` divides. A batch of one row is unchanged.
+    one, and that `k` divides. A batch of one row is unchanged. A row that holds NaN or infinity is
+    the farthest from every other, so it reaches only the rows that have no other to take.
 
     >>> reconstruct_features(jnp.array([[0.0], [1.0], [3.0]]), 1, batch_size=3).ravel().tolist()
     [1.0, 1.0, 4.0]
@@ -53,7 +54,18 @@ def reconstruct_features(x: ArrayLike, k: int, *, batch_size: int) -> Array:
 
 
 def _reconstruct(batches: Array, k: int) -> Array:
-    return _transposed_product(_neighborhoods(batches, k, 1 / k), batches)
+    weights = _neighborhoods(batches, k, 1 / k)
+
+    def with_gaps() -> Array:
+        finite = jnp.isfinite(batches)
+        spoilt = _transposed_product(weights, 1.0 - finite) > 0
+        return jnp.where(
+            spoilt, jnp.nan, _transposed_product(weights, jnp.where(finite, batches, 0))
+        )
+
+    # Zero times NaN is NaN, so the plain product would carry one row's gap to its whole batch.
+    plain = functools.partial(_transposed_product, weights, batches)
+    return lax.cond(jnp.isfinite(batches.sum()), plain, with_gaps)
 
 
 def _transposed_product(a: Array, b: Array) -> Array:

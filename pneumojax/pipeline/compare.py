@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pneumojax import metrics
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError, unknown
 from pneumojax.data.classes import encode
+from pneumojax.data.linking import components, sharing
 from pneumojax.metrics import significance
 from pneumojax.pipeline import storage
 from pneumojax.report import comparison as page
@@ -37,7 +37,7 @@ class _Run:
     name: str
     record: dict[str, Any]
     metrics: dict[str, Any]
-    table: pd.DataFrame  # predictions.csv, with the `image` and `group` of rows.csv.
+    table: pd.DataFrame  # predictions.csv, with what rows.csv adds.
 
 
 def compare(
@@ -89,7 +89,7 @@ def _read(folder: Path, name: str) -> _Run:
     try:
         table = outputs.read_csv(folder / "predictions.csv")
         if (folder / "rows.csv").exists():
-            rows = outputs.read_csv(folder / "rows.csv")[["id", "image", "group"]]
+            rows = outputs.read_csv(folder / "rows.csv").drop(columns=["label", "site", "file"])
             table = table.merge(rows, "left", "id", validate="many_to_one")
         found = json.loads((folder / "metrics.json").read_bytes())
         for split in SPLITS:
@@ -105,9 +105,8 @@ def _read(folder: Path, name: str) -> _Run:
 
 
 def _aligned(runs: list[_Run], split: str) -> dict[str, metrics.Scored]:
-    """Each run's rows in one order. Images are matched by their pixels, and features by id."""
-    first = runs[0]
-    by = "image" if all(run.record["dataset"].get("images") for run in runs) else "id"
+    """Each run's rows in one order."""
+    first, by = runs[0], _key(runs, split)
     tables = [
         run.table[run.table["split"] == split].sort_values([by, "label", "id"]) for run in runs
     ]
@@ -126,6 +125,12 @@ def _aligned(runs: list[_Run], split: str) -> dict[str, metrics.Scored]:
                 f"rows, of which {table[by].isin(tables[0][by]).sum()} are in both. Use the same "
                 "data and split, or `evaluate` both on one set."
             )
+        if by == "id" and not _same_rows(tables[0], table, _numbered(first) or _numbered(run)):
+            raise InputError(
+                f"{both} hold different features, and nothing shows that their {split} rows are "
+                "the same: the patients or images differ, or the rows have only their numbers. "
+                "Give both sources the same `ids` and `patients`, or `evaluate` both on one set."
+            )
         if differ := (table["label"].to_numpy() != tables[0]["label"].to_numpy()).sum():
             raise InputError(f"{both} give different labels to {differ} of the same {split} rows.")
     classes, groups = tuple(first.metrics["classes"]), _groups(tables)
@@ -143,6 +148,35 @@ def _aligned(runs: list[_Run], split: str) -> dict[str, metrics.Scored]:
     }
 
 
+def _key(runs: list[_Run], split: str) -> str:
+    """Images are matched by their pixels. So are features, by their values, if they are equal."""
+    if all("image" in run.table for run in runs):
+        images = [set(run.table["image"][run.table["split"] == split]) for run in runs]
+        if all(run.record["dataset"].get("images") for run in runs) or all(
+            own == images[0] for own in images
+        ):
+            return "image"
+    return "id"
+
+
+def _numbered(run: _Run) -> bool:
+    """Earlier folders do not say whether their ids are mere row numbers, so the ids tell."""
+    about = run.record["dataset"]
+    last = run.table["id"].str.rpartition("/")[2]
+    return about.get("numbered", not about.get("images") and bool(last.str.isdecimal().all()))
+
+
+def _same_rows(first: pd.DataFrame, second: pd.DataFrame, numbered: bool) -> bool:
+    """Whether rows with equal ids are the same. Row numbers need another column to agree."""
+    # A picture is named after its group of copies, which two sources may draw a little differently.
+    for column, enough in (("picture", 0.5), ("patient", 1)):
+        if column in first and column in second:
+            a, b = first[column].to_numpy(), second[column].to_numpy()
+            if (both := (a != "") & (b != "")).any():
+                return bool((a == b)[both].mean() >= enough)
+    return not numbered
+
+
 def _groups(tables: list[pd.DataFrame]) -> np.ndarray:
     """Rows are one patient's if any run says so."""
     known = [table["group"].to_numpy(int) for table in tables if "group" in table]
@@ -151,12 +185,6 @@ def _groups(tables: list[pd.DataFrame]) -> np.ndarray:
             "None of these folders has a rows.csv, which says whose each image is. Repeat one of "
             "the runs from its config.json."
         )
-    n = len(known[0])
-    # Each row points to the first of its group. The numbers then follow the first run's groups.
-    order = np.argsort(known[0], kind="stable")
-    firsts = [np.unique(g[order], return_index=True, return_inverse=True)[1:] for g in known]
-    links = np.concatenate([first[back] for first, back in firsts])
-    graph = sparse.coo_array(
-        (np.ones(len(links)), (np.resize(np.arange(n), len(links)), links)), (n, n)
-    )
-    return sparse.csgraph.connected_components(graph, directed=False)[1][np.argsort(order)]
+    order = np.argsort(known[0], kind="stable")  # The numbers then follow the first run's groups.
+    pairs = np.concatenate([sharing(groups[order]) for groups in known])
+    return components(len(order), pairs)[np.argsort(order)]

@@ -11,11 +11,12 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, classes, sources
-from pneumojax.data.config import DataConfig
-from pneumojax.pipeline import results, storage
-from pneumojax.pipeline.chain import RESULT
+from pneumojax.data.config import DataConfig, Use
+from pneumojax.metrics import decision
+from pneumojax.pipeline import results, seen, site_control, storage
+from pneumojax.pipeline.chain import RESULT, SITE_ONLY
 from pneumojax.pipeline.description import describe
-from pneumojax.pipeline.model import NEW_SITE, Model
+from pneumojax.pipeline.model import NEW_SITE
 
 FILES = ("evaluation.json", *results.FILES)
 
@@ -35,11 +36,12 @@ def evaluate(
     target.check(overwrite)
     model = storage.load_model(run, reading)
     size, own = model.experiment.network.image_size, model.experiment.data
-    dataset = classes.select(sources.read(source, size, own, strict=bool(reading)), selection)
+    dataset = sources.read(source, size, own, use=Use.SCORE, strict=bool(reading))
+    dataset = classes.select(dataset, selection)
     classes.require_labels(dataset)
     dataset = classes.select(dataset, own, strict=False)
     labels = classes.encode(dataset.labels, model.classes)
-    rows, notes = _unseen(model, dataset, other_patients)
+    rows, notes = _unseen(seen.completed(model.seen, run), dataset, other_patients)
     notes = [*dataset.notes, *notes]
     if new := model.new_sites(dataset)[rows].sum():
         notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
@@ -48,6 +50,10 @@ def evaluate(
     stored = dict.fromkeys([RESULT, *model.folds[0].states])
     names = [name for name in (RESULT, *report.CONTROLS) if name in stored]
     decided = model.decide(dataset.take(rows), names)
+    if SITE_ONLY in decided:
+        known = np.concatenate([f.states[SITE_ONLY]["classifier"]["sites"] for f in model.folds])
+        given = decided[SITE_ONLY].probabilities, dataset.sites[rows], labels[rows]
+        decided[SITE_ONLY] = decision.decide({}, site_control.at_new_sites(known, *given))
     trained, _ = storage.read_config(run / "config.json")
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
@@ -68,9 +74,11 @@ def evaluate(
     return results.Results(out, *written)
 
 
-def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
+def _unseen(
+    fitted: seen.Seen, dataset: Dataset, other_patients: bool
+) -> tuple[np.ndarray, list[str]]:
     """The rows that share no image and no patient with what the model was fitted on."""
-    by_image, by_name = model.has_seen(dataset)
+    by_image, by_name = seen.overlap(fitted, dataset)
     by_name &= not other_patients
     notes = []
     if by_image.any():
@@ -82,6 +90,11 @@ def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.nd
         notes.append(
             f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
             "on. If the same ids name other people here, add --other-patients."
+        )
+    if len(fitted.get("signatures", ())) > 1.01 * len(fitted.get("sketches", ())):
+        notes.append(
+            "This run is from before version 0.4 and its image files have moved, so it knows their "
+            "copies only in the same framing. Repeat it from its config.json to know them all."
         )
     if (by_image | by_name).all():
         raise InputError(" ".join(["Nothing is left to evaluate.", *notes]))

@@ -62,6 +62,7 @@ def explain(
     if not (has_graph or heat.networks(model, fold)):
         raise InputError(f"{run} has no network and no neighbours, so there is nothing to show.")
     dataset = model.read(inputs, site)
+    folder.check_inputs(dataset.files.tolist())
     table = model.table(dataset, fold)
     joined = neighbors.table(model, run, dataset, fold) if has_graph else None
     found = None

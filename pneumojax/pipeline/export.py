@@ -10,7 +10,7 @@ from pneumojax.pipeline.network_stages import encode_cached, starting_network
 
 
 def extract(source: sources.Source, experiment: Experiment) -> dict[str, np.ndarray]:
-    """`features` and `ids`, then whichever other columns the source has."""
+    """`features`, whichever columns the source has, and the sketches by which copies are known."""
     config = experiment.network
     config.check()
     encoder = starting_network(config, 2, jax.random.key(experiment.seed)).encoder
@@ -21,4 +21,8 @@ def extract(source: sources.Source, experiment: Experiment) -> dict[str, np.ndar
     if dataset.synthetic:
         columns["synthetic"] = np.ones(len(dataset), bool)
     known = {name: column for name, column in columns.items() if (column.astype(str) != "").any()}
+    if (dataset.aliases == dataset.patients).all():
+        known.pop("aliases", None)
+    if dataset.sketches.size:
+        known["sketches"] = dataset.sketches
     return {"features": encode_cached(encoder, dataset), **known}

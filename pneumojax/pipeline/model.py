@@ -11,14 +11,13 @@ from pneumojax.backbones import Network
 from pneumojax.classifiers.simple import site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, copies, familiarity, sources
+from pneumojax.data import Dataset, Features, familiarity, sources
 from pneumojax.data.annotations import tidy
-from pneumojax.data.dataset import seeded_hashes
-from pneumojax.data.splits import link_groups
 from pneumojax.metrics import decision
 from pneumojax.pipeline.chain import DECISION, RESULT, chains
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.network_stages import to_features
+from pneumojax.pipeline.seen import Seen
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
 FAR = "are unlike the training images, so their predictions are not to be trusted"
@@ -39,8 +38,7 @@ class Model:
 
     Attributes:
         feature_width: The length of the vectors that it takes, or `None` if it takes images.
-        seen: Hashes of the `images` and `patients` that it was trained or validated on, and
-            the `signatures` by which near copies of those images are known.
+        seen: What it remembers of the rows that it was trained or validated on.
     """
 
     experiment: Experiment
@@ -48,7 +46,7 @@ class Model:
     positive: str
     feature_width: int | None
     folds: tuple[FoldModel, ...] = dataclasses.field(repr=False)
-    seen: dict[str, np.ndarray] = dataclasses.field(repr=False)
+    seen: Seen = dataclasses.field(repr=False)
 
     def predict(
         self, inputs: sources.Unlabelled, *, fold: int | None = None, site: str | None = None
@@ -143,30 +141,6 @@ class Model:
             return np.zeros(len(dataset), bool)
         known = [model.states[RESULT]["classifier"]["known_sites"] for model in self.chosen(fold)]
         return site_numbers(np.unique(np.concatenate(known)), dataset.sites) < 0
-
-    def has_seen(self, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
-        """The rows linked to an image that it was fitted on, and those linked by a patient id."""
-        known = {kind: np.isin(ids, self.seen[kind]) for kind, ids in identities(dataset).items()}
-        if self.experiment.data.near_copies and "signatures" in self.seen:
-            known["images"] |= copies.matches(dataset, self.seen["signatures"])
-        groups = link_groups(dataset)
-        image, patient = (np.isin(groups, groups[rows]) for rows in known.values())
-        return image, patient & ~image
-
-
-def identities(dataset: Dataset) -> dict[str, np.ndarray]:
-    """Each row's image and patient as hashes, so that a stored model holds no names."""
-    patients = np.where(dataset.patients == "", dataset.digests, dataset.patients)
-    return {"images": seeded_hashes(dataset.digests, 0), "patients": seeded_hashes(patients, 0)}
-
-
-def names_of(hashes: np.ndarray) -> list[str]:
-    """Hashes as text that no spreadsheet takes for a number."""
-    return [f"x{number:016x}" for number in hashes.tolist()]
-
-
-def image_names(dataset: Dataset) -> list[str]:
-    return names_of(seeded_hashes(dataset.digests, 0))
 
 
 def prediction_table(

@@ -11,8 +11,10 @@ from pneumojax.classifiers import GraphClassifier
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError
 from pneumojax.data import Dataset, sources
+from pneumojax.data.config import Use
 from pneumojax.pipeline.chain import RESULT, TRAINING_ROWS, chains
-from pneumojax.pipeline.model import FoldModel, Model, image_names, names_of
+from pneumojax.pipeline.model import FoldModel, Model
+from pneumojax.pipeline.seen import image_names, names_of
 from pneumojax.transforms import Reconstruction
 
 MOST = 8
@@ -73,7 +75,7 @@ def pictures(
     """The neighbours' images by name, where they can still be found with the same pixels."""
     size, pools = model.experiment.network.image_size, [dataset]
     if source is not None:
-        pools.append(sources.read(source, size, model.experiment.data))
+        pools.append(sources.read(source, size, model.experiment.data, use=Use.PREDICT))
     elif files := [name for name in shown["file"].unique() if Path(name).is_file()]:
         with contextlib.suppress(InputError):  # The page says which pictures it lacks.
             pools.append(sources.read_unlabelled(files, size))

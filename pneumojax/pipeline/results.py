@@ -18,12 +18,13 @@ from pneumojax.core import outputs
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset
 from pneumojax.data.classes import encode
+from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided
-from pneumojax.pipeline import effects, heat
+from pneumojax.pipeline import effects, heat, seen
 from pneumojax.pipeline.batch_controls import SORTED
 from pneumojax.pipeline.chain import RESULT
-from pneumojax.pipeline.model import FAR, Model, image_names, prediction_table
+from pneumojax.pipeline.model import FAR, Model, prediction_table
 
 LATER_FILES = ("rows.csv",)  # Folders of version 0.1 lack it.
 FILES = ("metrics.json", "predictions.csv", "report.html", "figures", *LATER_FILES)
@@ -62,6 +63,7 @@ def provenance(dataset: Dataset) -> dict[str, Any]:
             "hash": dataset.content_hash(),
             "synthetic": dataset.synthetic,
             "images": dataset.inputs.are_images,
+            "numbered": dataset.numbered,
         },
         "versions": {
             "pneumojax": pneumojax.__version__,
@@ -193,10 +195,20 @@ def _spread(folds: list[dict[str, Any]], metric: str) -> dict[str, Any]:
 
 def _rows(dataset: Dataset, groups: np.ndarray) -> pd.DataFrame:
     """What `compare` and `explain` need of every row. A group is a patient and any copies."""
+
+    def hashed(names: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return np.where(known, seen.names_of(seeded_hashes(names, 0)), "")
+
     columns = {"id": dataset.ids, "label": dataset.labels, "site": dataset.sites}
-    return pd.DataFrame(
-        {**columns, "image": image_names(dataset), "group": groups, "file": dataset.files}
-    )
+    columns |= {
+        "image": np.array(seen.image_names(dataset)),
+        "group": groups,
+        "file": dataset.files,
+    }
+    pictures = seen.pictures(dataset)
+    has_picture = dataset.inputs.are_images | ~np.isin(pictures, dataset.digests)
+    columns["patient"] = hashed(dataset.patients, dataset.patients != "")
+    return pd.DataFrame(columns | {"picture": hashed(pictures, has_picture)})
 
 
 def _absent_classes(

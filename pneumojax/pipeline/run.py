@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pneumojax import report
+from pneumojax.backbones import weights
 from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
-from pneumojax.data import copies, familiarity, sources, splits
+from pneumojax.data import familiarity, sources, splits
 from pneumojax.metrics import decision
-from pneumojax.pipeline import effects, results, storage
+from pneumojax.pipeline import effects, results, seen, storage
 from pneumojax.pipeline.batch_controls import batch_controls, paper_batches
 from pneumojax.pipeline.chain import DECISION, RESULT, TRAINING_ROWS, chains
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.experiment import GCNS, Experiment
-from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model, identities
+from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model
 from pneumojax.pipeline.study import Extracted, Study, keys, prepare
 from pneumojax.pipeline.sweep import sweep
 
@@ -64,6 +65,8 @@ def run(
 
     model = _model(experiment, study, outcomes)
     described = {**record, **results.provenance(study.dataset)}
+    if model.folds[0].network and not study.donor and (found := weights.origin(experiment.network)):
+        described["weights"] = found
     log.info("Writing the report")
     with target.write(overwrite) as folder:
         storage.write_config(folder / "config.json", experiment, described)
@@ -88,7 +91,7 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
         }
     if experiment.has_graph:
         rows = study.split.folds[number].train
-        images = identities(study.dataset.take(rows))["images"]
+        images = seen.image_hashes(study.dataset.take(rows))
         states[RESULT][TRAINING_ROWS] = {"rows": rows, "images": images}
     if extracted.unsupervised:
         ((_, before),) = sweep([steps[RESULT]], extracted.unsupervised, labels["train"], key)
@@ -108,17 +111,13 @@ def _run_fold(experiment: Experiment, study: Study, number: int) -> FoldOutcome:
 def _model(experiment: Experiment, study: Study, outcomes: list[FoldOutcome]) -> Model:
     dataset = study.dataset
     fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
-    seen = identities(dataset.take(fitted))
-    seen["signatures"] = copies.signatures(dataset)[fitted if dataset.inputs.are_images else []]
-    for kind, earlier in study.donor.seen.items() if study.donor else ():
-        seen[kind] = np.concatenate([seen[kind], earlier])
     return Model(
         experiment,
         study.classes,
         study.positive,
         None if dataset.inputs.are_images else dataset.inputs.pool.shape[1],
         tuple(outcome.model for outcome in outcomes),
-        {kind: np.unique(found, axis=0) for kind, found in seen.items()},
+        seen.remembered(dataset.take(fitted), [study.donor.seen] if study.donor else []),
     )
 
 

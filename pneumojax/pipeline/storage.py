@@ -13,9 +13,10 @@ from flax import nnx, traverse_util
 
 from pneumojax.backbones import BACKBONES, Network, backbone_class, weights
 from pneumojax.core import settings
-from pneumojax.core.errors import InputError
+from pneumojax.core.errors import InputError, listing
 from pneumojax.core.outputs import write_json
 from pneumojax.core.plugins import module_of
+from pneumojax.data.config import is_reading
 from pneumojax.pipeline.experiment import PLUGINS, Experiment, defaults
 from pneumojax.pipeline.model import FoldModel, Model
 
@@ -24,8 +25,12 @@ MODEL_FILES = ("model/model.json", "model/seen.safetensors", "model/fold-*.safet
 # The keys of config.json that describe a run and set nothing.
 RECORD = (
     *("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware"),
-    "plugins",
+    *("plugins", "weights"),
 )
+
+
+class Edited(InputError):
+    """A run's settings are no longer those of its model."""
 
 
 def write_config(path: Path, experiment: Experiment, record: Mapping[str, Any]) -> None:
@@ -85,7 +90,27 @@ def save_model(folder: Path, model: Model) -> None:
         weights.save(path, traverse_util.flatten_dict(tree, sep="/"))
         checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
     facts = {name: getattr(model, name) for name in ("classes", "positive", "feature_width")}
+    facts["settings"] = _fitted_settings(model.experiment)
     write_json(folder / "model.json", facts | {"folds": len(model.folds), "sha256": checksums})
+
+
+def _fitted_settings(experiment: Experiment) -> dict[str, str]:
+    """The settings that a model's arrays belong to. Only how files are read can change later."""
+    unused = {name for name in PLUGINS if name not in experiment.plugins}
+    return {
+        entry.key: settings.as_text(entry.value)
+        for entry in settings.walk(experiment)
+        if entry.key.partition(".")[0] not in unused and not is_reading(entry.key)
+    }
+
+
+def _check_unedited(run: Path, experiment: Experiment, fitted: Mapping[str, str]) -> None:
+    now = _fitted_settings(experiment)
+    if edits := [f"{k} is {now.get(k)}, and was {v}" for k, v in fitted.items() if now.get(k) != v]:
+        raise Edited(
+            f"{run / 'config.json'} was changed after the model was fitted. Put it back, or train "
+            f"anew with `pneumojax run {run / 'config.json'}`:{listing(edits, 5)}"
+        )
 
 
 def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
@@ -96,13 +121,16 @@ def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
     require_plugins(run, record)
     try:
         model = _read_model(run / "model", settings.override(defaults(), stored))
-    except (FileNotFoundError, ValueError, KeyError, TypeError) as error:
+    except Edited:
+        raise
+    except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The run folder {run} is damaged: {error}") from error
     return dataclasses.replace(model, experiment=settings.override(model.experiment, reading or {}))
 
 
 def _read_model(folder: Path, experiment: Experiment) -> Model:
     facts = json.loads((folder / "model.json").read_bytes())
+    _check_unedited(folder.parent, experiment, facts.get("settings", {}))
     experiment.check()
     classes, width = tuple(facts["classes"]), facts["feature_width"]
 

@@ -10,12 +10,14 @@ from jax import Array
 
 from pneumojax import training
 from pneumojax.backbones import Network
+from pneumojax.backbones.weights import HUB_PREFIX
+from pneumojax.classifiers.simple import site_hashes
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics import decision
-from pneumojax.pipeline import network_stages, storage
+from pneumojax.pipeline import network_stages, seen, site_control, storage
 from pneumojax.pipeline.chain import SITE_ONLY, Chain
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
@@ -74,7 +76,14 @@ class Study:
     ) -> tuple[decision.Arrays, dict[str, decision.Decided]]:
         """The rule as fitted on a fold's validation rows, and what it makes of each split."""
         if name == SITE_ONLY:  # It is the sites' shares, and a balanced point would discard them.
-            rule = decision.Decision()
+            rule, rows, sites = decision.Decision(), self.rows(fold), self.dataset.sites
+            known = site_hashes(sites[rows["train"]])
+            outputs = {
+                split: site_control.at_new_sites(
+                    known, p, sites[rows[split]], self.labels[rows[split]]
+                )
+                for split, p in outputs.items()
+            }
         labels = self.labels[self.split.folds[fold].validation]
         state = rule.fit(outputs["validation"], labels, self.classes.index(self.positive))
         return state, {split: decision.decide(state, p) for split, p in outputs.items()}
@@ -164,10 +173,19 @@ def _donor(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mod
     theirs = donor.experiment.network.backbone if donor.folds[0].network else "no network"
     if theirs != config.backbone:
         raise InputError(f"{path} holds {theirs}, and this run's backbone is {config.backbone}.")
-    tested = np.concatenate([fold.test for fold in split.folds])
-    if seen := np.logical_or(*donor.has_seen(dataset))[tested].sum():
+    start = donor.experiment.network.weights
+    if donor.experiment.network.frozen and (
+        start in ("imagenet", "random") or start.startswith(HUB_PREFIX)
+    ):
         raise InputError(
-            f"The run {path} was fitted on {seen} of this run's test images, or on their "
+            f"{path} trained only a head, on a frozen backbone, so it has no weights of its own to "
+            f"pass on. Set network.weights={start}, or name a run that trained its backbone."
+        )
+    donor = dataclasses.replace(donor, seen=seen.completed(donor.seen, path))
+    tested = np.concatenate([fold.test for fold in split.folds])
+    if count := np.logical_or(*seen.overlap(donor.seen, dataset))[tested].sum():
+        raise InputError(
+            f"The run {path} was fitted on {count} of this run's test images, or on their "
             "patients, so its weights would leak them. Start from a run on other data."
         )
     return donor

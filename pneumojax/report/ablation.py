@@ -14,6 +14,10 @@ FIGURE_FILES = tuple(
     for name in ("heat_map-*", "curves-*", "k_over_n")
     for suffix in ("png", "pdf")
 )
+NO_WINNER = (
+    "The cells are scored on different rows or classes, so none is the winner: the highest may "
+    "only have the easiest. To choose settings, keep the data and the split fixed."
+)
 HEADLINE = {"auc": "AUC", "accuracy": "accuracy"}
 
 
@@ -40,12 +44,14 @@ def _rows(summary: Mapping[str, Any], splits: list[str]) -> list[dict[str, table
 def write(folder: Path, summary: Mapping[str, Any]) -> None:
     from pneumojax.report import ablation_figures, figures
 
-    best, seeds = summary["cells"][summary["winner"]], len(summary["seeds"])
+    best, seeds = summary["cells"][summary["winner"] or 0], len(summary["seeds"])
     splits = [split for split in ("validation", "test") if split in best]
     data = f"{summary['dataset']['name'][:30]}{' (synthetic)' * summary['dataset']['synthetic']}"
     over = f"mean of {seeds} seeds" if seeds > 1 else "one seed"
     choice = f"Best on validation: {describe(best['values'])}."
-    if "test" in splits and not summary["test_is_unseen"]:
+    if summary["winner"] is None:
+        choice = NO_WINNER
+    elif "test" in splits and not summary["test_is_unseen"]:
         choice += " Those rows include test rows, so its test figures are optimistic."
     if summary["nested"]:
         auc = tables.with_interval(summary["nested"]["test"], "auc")
@@ -56,7 +62,9 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
         f"{summary['recipe']}, preset {summary['preset']}, on {data}: {over}, with 95% intervals "
         f"by patient. {choice}",
     )
-    caption = f"{data}, validation split, n = {best['validation']['n']}, {over}"
+    sizes = sorted({cell["validation"]["n"] for cell in summary["cells"]})
+    count = f"{sizes[0]}" + f" to {sizes[-1]}" * (len(sizes) > 1)
+    caption = f"{data}, validation split, n = {count}, {over}"
     (folder / "figures").mkdir()
     with figures.style():
         pictures = [
@@ -73,5 +81,6 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
         rows={split: _rows(summary, [split]) for split in splits},
         pictures=pictures,
         names=NAMES,
+        no_winner=NO_WINNER,
         describe=describe,
     )

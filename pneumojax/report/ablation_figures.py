@@ -20,21 +20,24 @@ MOST_LINES = 10
 def draw(summary: Mapping[str, Any]) -> Iterator[tuple[str, str, Figure]]:
     """Each figure with its file's name and its caption.
 
-    Settings that a figure has no room for are held at the winner's values.
+    Settings that a figure has no room for are held at the winner's values, or the first cell's.
     """
-    cells, best = summary["cells"], summary["cells"][summary["winner"]]
+    cells, best = summary["cells"], summary["cells"][summary["winner"] or 0]
+    won = summary["winner"] is not None
+    whose = "the winner's" if won else "the first cell's"
     keys = [key for key in best["values"] if len(_levels(cells, key)) > 1]
     no_graph = summary["controls"].get("no_graph", {}).get("validation")
 
     def through_winner(*free: str) -> tuple[list[Cell], str]:
         held = [key for key in keys if key not in free]
         kept = [c for c in cells if all(c["values"][key] == best["values"][key] for key in held)]
-        return kept, f" Held at the winner's value: {', '.join(held)}." * bool(held)
+        return kept, f" Held at {whose} value: {', '.join(held)}." * bool(held)
 
     for number, pair in enumerate(itertools.combinations(keys[:MOST_KEYS], 2)):
         shown, held = through_winner(*pair)
         if all(len(_levels(shown, key)) > 1 for key in pair):
-            yield f"heat_map-{number}", f"The winner is boxed.{held}", _heat_map(shown, best, *pair)
+            words = "The winner is boxed." if won else "Each cell's own rows."
+            yield f"heat_map-{number}", words + held, _heat_map(shown, best if won else None, *pair)
     bars = "Bars are 95% intervals." + " The dashed line is the winner with no graph." * bool(
         no_graph
     )
@@ -76,7 +79,7 @@ def _labels(values: Sequence[Any]) -> list[str]:
     return [short(as_text(value), 16) for value in values]
 
 
-def _heat_map(cells: Sequence[Cell], best: Cell, *keys: str) -> Figure:
+def _heat_map(cells: Sequence[Cell], best: Cell | None, *keys: str) -> Figure:
     down, across = sorted(keys, key=lambda key: len(_levels(cells, key)))
     rows, columns = _levels(cells, down), _levels(cells, across)
     wide = len(columns) > 7
@@ -104,6 +107,8 @@ def _heat_map(cells: Sequence[Cell], best: Cell, *keys: str) -> Figure:
                 colour = "black" if image.norm(value) > 0.6 else "white"
                 text = f"{value:.3f}".removeprefix("0")
                 axes.text(x, y, text, ha="center", va="center", color=colour, size=6.5)
+        if best is None:
+            continue
         y, x = place(best)
         box = (x + np.array([-1, 1, 1, -1, -1]) / 2, y + np.array([-1, -1, 1, 1, -1]) / 2)
         axes.plot(*box, color="red", lw=1.5, clip_on=False, scalex=False, scaley=False, zorder=5)

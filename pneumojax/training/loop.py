@@ -22,7 +22,7 @@ from pneumojax.backbones import forms
 from pneumojax.core import memory, processes, progress
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
-from pneumojax.training import checkpoints, sharding
+from pneumojax.training import checkpoints, sharding, statistics
 from pneumojax.training.config import TrainConfig, plateau_rate
 from pneumojax.training.inference import in_batches
 from pneumojax.training.step import (
@@ -78,6 +78,8 @@ def fit(
 ) -> tuple[Model, History]:
     """Train a copy of `model`, and return it as of the epoch with the least validation loss.
 
+    BatchNorm's statistics are measured afresh on training rows before a model is scored or kept.
+
     Args:
         validation: Without it, the last epoch is returned, and no progress is shown.
         name: What is being trained, for progress bars and errors.
@@ -103,6 +105,16 @@ def fit(
         done, (state, best, curves) = checkpoints.restore(folder, (state, best, curves))
     if done:
         progress.log.info("Resuming %s after epoch %d.", name, done)
+
+    def as_kept(state: State) -> tuple[nnx.State, nnx.State]:
+        if not statistics.are_kept(model):
+            return state.params, state.fixed
+        order = shuffled(train.labels, weights, config.batch_size, key, [0])
+        count = -(-statistics.ROWS // config.batch_size)
+        calls = _calls(train.inputs, Batch(*(array[:count] for array in order)), mesh, together=1)
+        batches = (call.inputs for call in calls)
+        return state.params, statistics.measured(graph, state.params, state.fixed, batches, key)
+
     saved = time.monotonic()
     total = config.epochs * steps
     with progress.bar(f"Training {name}" if validation else "", total, done * steps) as advance:
@@ -119,24 +131,24 @@ def fit(
                 advance(len(batches.labels))
             curves[:2, epoch] = np.sum(jax.device_get(sums), 0) / weights[train.labels].sum()
             if validation:
-                current = nnx.merge(graph, state.params, state.fixed)
-                curves[2:, epoch] = _validate(current, validation, weights)
+                current = as_kept(state)
+                curves[2:, epoch] = _validate(nnx.merge(graph, *current), validation, weights)
             if not np.isfinite(curves[: 4 if validation else 2, epoch]).all():
                 raise diverged(name, f" in epoch {epoch + 1}")
             if validation and History(*curves).best_epoch == epoch + 1:
-                best = jax.tree.map(np.array, state[:2])
+                best = jax.tree.map(np.array, current)
             if folder and processes.agreed(time.monotonic() - saved >= CHECKPOINT_SECONDS):
                 checkpoints.save(folder, epoch + 1, (state, best, curves))
                 saved = time.monotonic()
-    chosen = best if validation else jax.device_get(state[:2])
+    chosen = best if validation else jax.device_get(as_kept(state))
     return nnx.merge(graph, *jax.device_put(chosen)), History(*curves)
 
 
-def _calls(inputs: Rows, order: Batch, mesh: Mesh) -> Iterator[Batch]:
+def _calls(inputs: Rows, order: Batch, mesh: Mesh, together: int = 0) -> Iterator[Batch]:
     """Consecutive steps as `[steps, batch, ...]`, read and put on the devices ahead of need."""
     # Many steps on vectors go in one call. Convolutions inside a scan are slow on a CPU.
     values = order.labels.shape[1] * inputs.pool[0].size
-    together = 1 if inputs.are_images else max(1, VALUES_PER_CALL // values)
+    together = together or (1 if inputs.are_images else max(1, VALUES_PER_CALL // values))
 
     def fetch(start: int) -> Batch:
         rows, *others = (array[start : start + together] for array in order)

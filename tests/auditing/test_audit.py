@@ -150,3 +150,28 @@ def test_a_file_name_that_is_not_utf_8(tmp_path):
     cleaned = pneumojax.audit(tmp_path / "data", tmp_path / "audit").cleaned
     assert r"a/caf\udce9.png" in cleaned.read_text()
     assert len(sources.read(cleaned, 8)) == 1
+
+
+def test_no_file_of_the_users_is_removed_or_shadowed(drawn, tmp_path):
+    data, out = tmp_path / "data", tmp_path / "audit"
+    (data / "ill").mkdir(parents=True)
+    for row in range(3):
+        Image.fromarray(drawn["images"][row]).save(data / f"ill/{row}.png")
+    (data / "list.csv").write_text("path,label\nill/0.png,ill\n")
+    for source, place in ((f"north={data}", data), (data / "list.csv", data), (data, data / "ill")):
+        with pytest.raises(InputError, match="part of the source"):
+            pneumojax.audit(source, place, overwrite=True)
+
+    sizes = [{"images": drawn["images"][:2]}, {"images": drawn["images"][2:4, :80]}]
+    pneumojax.audit(sizes, out)
+    (tmp_path / "mine.csv").write_text("path\naudit/cleaned_images/0.png\n")
+    for source in (out / "manifest.csv", tmp_path / "mine.csv", out / "cleaned_images"):
+        with pytest.raises(InputError, match="another --out"):
+            pneumojax.audit(source, out, overwrite=True)
+    assert len(list(out.glob("cleaned_images/*"))) == 4
+
+    pneumojax.audit(data, out, overwrite=True)
+    (out / "manifest.csv").write_text(mine := "path,label\n../data/ill/0.png,checked\n")
+    with pytest.raises(InputError, match=r"manifest\.csv is not as an audit wrote it"):
+        pneumojax.audit(data, out, overwrite=True)
+    assert (out / "manifest.csv").read_text() == mine

@@ -1,15 +1,18 @@
+import http.server
 import json
 import runpy
 import sys
+import threading
 import types
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+from flax import nnx
 
 from pneumojax import InputError
-from pneumojax.backbones import NetworkConfig, weights
+from pneumojax.backbones import Backbone, NetworkConfig, register_backbone, weights
 
 
 def test_incomplete_weights_are_refused(tmp_path):
@@ -19,10 +22,10 @@ def test_incomplete_weights_are_refused(tmp_path):
 
 
 def test_unreachable_weights_are_an_error_that_names_the_mend(monkeypatch):
-    def offline(*_):
+    def offline(*_, **__):
         raise OSError
 
-    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
     monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(InputError, match=r"network\.weights=THAT_FILE"):
         weights.weights_file(NetworkConfig())
@@ -33,7 +36,7 @@ def test_unreachable_weights_are_an_error_that_names_the_mend(monkeypatch):
 def test_hub_weights_by_name_must_expect_the_backbones_normalization(monkeypatch, tmp_path):
     asked = set()
 
-    def cached(repository, file):
+    def cached(repository, file, revision):
         asked.add(repository)
         return str(tmp_path / file)
 
@@ -62,3 +65,71 @@ def test_the_command_that_the_error_names_supplies_the_weights(monkeypatch, tmp_
     runpy.run_path(Path(__file__).parents[2] / "scripts/convert_weights.py", run_name="__main__")
     stored = safetensors.numpy.load_file(weights.weights_file(config))
     assert {name: list(array) for name, array in stored.items()} == {"features.0.bias": [0, 1, 2]}
+
+
+class Small(Backbone):
+    width, smallest_image = 4, 8
+
+    def __init__(self, rngs):
+        self.conv, self.mix = nnx.Conv(1, 4, (3, 3), rngs=rngs), nnx.Linear(4, 4, rngs=rngs)
+
+    def __call__(self, images, *, train):
+        return self.mix(self.conv(images))
+
+
+def test_a_file_loads_whole_and_in_pytorchs_layout_or_not_at_all(tmp_path, forget_plugins):
+    register_backbone("small", Small)
+    rng, path, config = np.random.default_rng(0), tmp_path / "a.safetensors", NetworkConfig("small")
+    shapes = {"conv.weight": (4, 1, 3, 3), "conv.bias": 4, "mix.weight": (4, 4), "mix.bias": 4}
+    arrays = {name: rng.random(shape, np.float32) for name, shape in shapes.items()}
+    weights.save(
+        path, arrays | {"fc.weight": np.ones((2, 4)), "bn.num_batches_tracked": np.ones(1)}
+    )
+    x = rng.random((1, 4), np.float32)
+    found = weights.import_encoder(config, path).backbone.mix(x)
+    np.testing.assert_allclose(found, x @ arrays["mix.weight"].T + arrays["mix.bias"], rtol=1e-5)
+    weights.save(path, arrays | {"layer3.6.conv1.weight": np.ones((4, 4, 1, 1))})
+    with pytest.raises(InputError, match=r"(?s)small has no place for 1 arrays.*layer3\.6"):
+        weights.import_encoder(config, path)
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "message"),
+    [
+        (429, "", "too many requests"),
+        (403, "GatedRepo", "it is gated"),
+        (401, "RepoNotFound", "no such repository"),
+        (404, "RevisionNotFound", "no revision bbd144b"),
+        (404, "EntryNotFound", r"no model\.safetensors"),
+        (503, "", "answered 503"),
+    ],
+)
+def test_the_hub_is_asked_for_the_pinned_commit_and_its_refusal_is_told(
+    status, code, message, tmp_path, monkeypatch
+):
+    asked = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_response(status)
+            self.send_header("X-Error-Code", code)
+            self.end_headers()
+
+        do_GET = do_HEAD
+
+        def log_message(self, *_):
+            pass
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        template = address + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr("time.sleep", lambda _: None)
+        with pytest.raises(InputError, match=message):
+            weights.weights_file(NetworkConfig())
+        server.shutdown()
+    assert any("/resolve/bbd144b3e5565108aad885f145491d11bc6ce807/" in path for path in asked)

@@ -3,19 +3,26 @@ from scipy import ndimage
 
 from pneumojax.data import alignment
 
-MOTIONS = np.array([[[0.02, -0.03], [-0.01, 0.04]]], np.float32)
+MOTION = alignment.motion(7, 0.95, (0.05, -0.03))[None]
+IMAGE = ndimage.gaussian_filter(np.random.default_rng(0).standard_normal((32, 32), np.float32), 2)
 
 
-def test_moving_matches_map_coordinates_and_can_be_undone():
-    image = ndimage.gaussian_filter(np.random.default_rng(0).random((32, 32), np.float32), 2)
-    axes = [np.arange(32) + 32 * (a + b * np.linspace(-1, 1, 32)) for a, b in MOTIONS[0]]
-    slow = ndimage.map_coordinates(
-        image, np.meshgrid(*axes, indexing="ij"), order=1, mode="nearest"
-    )
-    moved = alignment.moved(image[None], MOTIONS)
-    np.testing.assert_allclose(moved[0], slow, atol=1e-5)
-    np.testing.assert_allclose(alignment.moved(image[None], MOTIONS, cubic=True), moved, atol=0.01)
-    found = alignment.refined(
-        alignment.band(moved, 1), alignment.band(image[None], 1), 0 * MOTIONS, 6
-    )
-    np.testing.assert_allclose(found, MOTIONS, atol=0.005)
+def moved_by_scipy():
+    places = (2 * np.indices((32, 32)).reshape(2, -1) + 1) / 32 - 1
+    at = 16 * (MOTION[0, :2, :2] @ places + MOTION[0, :2, 2:] + 1) - 0.5
+    return ndimage.map_coordinates(IMAGE, at, order=3).reshape(32, 32)
+
+
+def test_sampling_matches_map_coordinates_also_as_a_matrix():
+    inside, places = alignment.disc(32, 0.8)
+    found = alignment.sample(alignment.enlarged(IMAGE[None]), MOTION, places)[0]
+    np.testing.assert_allclose(found, moved_by_scipy().ravel()[inside], atol=0.1 * IMAGE.std())
+    matrix = alignment.sampler(32, MOTION, places)
+    np.testing.assert_allclose(IMAGE.ravel() @ matrix, found, atol=1e-5)
+
+
+def test_a_motion_is_recovered():
+    first, second = (x[None] / IMAGE.std() for x in (moved_by_scipy(), IMAGE))
+    found, agreement = alignment.aligned(first, second, alignment.motion()[None], 8, 0.8)
+    np.testing.assert_allclose(found, MOTION, atol=0.005)
+    assert agreement[0] > 0.99

@@ -1,4 +1,5 @@
 import io
+import logging
 import re
 
 import numpy as np
@@ -24,6 +25,12 @@ def table(entries, first, bits):
     item.add_new("LUTDescriptor", "US", [len(entries), first, bits])
     item.add_new("LUTData", "OW", np.rint(entries).astype("<u2").tobytes())
     return [item]
+
+
+def item(**tags):
+    found = pydicom.Dataset()
+    found.update(tags)
+    return [found]
 
 
 RESCALED = {"RescaleSlope": 2, "RescaleIntercept": -1024}
@@ -65,6 +72,50 @@ FORMS = {
         {**RESCALED, "Modality": "CT", "WindowCenter": 40, "WindowWidth": 400},
     ),
     "CT, windowed before": (PICTURE, 8, {"Modality": "CT"}),
+    "inverse": (255 - PICTURE, 8, {"PresentationLUTShape": "INVERSE"}),
+    "inverse once": (
+        255 - PICTURE,
+        8,
+        {"photometric": "MONOCHROME1", "PresentationLUTShape": "INVERSE"},
+    ),
+    "VOI table from below zero": (
+        scaled(0, 1023),
+        12,
+        {"RescaleIntercept": -500, "VOILUTSequence": table(np.arange(1024) / 4, 2**16 - 500, 8)},
+    ),
+    "VOI table of 12 bits in 16": (
+        scaled(0, 4095),
+        12,
+        {"VOILUTSequence": table(np.arange(4096), 0, 16)},
+    ),
+    "narrow window": (
+        scaled(0, 4000),
+        12,
+        {"RescaleSlope": 0.0002, "WindowCenter": 0.4, "WindowWidth": 0.8},
+    ),
+    "CT plus 32768": (scaled(31418, 32917), 16, {"Modality": "CT"}),
+    **{
+        f"enhanced CT, {groups}": (
+            scaled(0, 1499),
+            16,
+            {
+                "Modality": "CT",
+                f"{groups}FunctionalGroupsSequence": item(
+                    PixelValueTransformationSequence=item(RescaleSlope=1, RescaleIntercept=-1350)
+                ),
+            },
+        )
+        for groups in ("Shared", "PerFrame")
+    },
+    "enhanced window": (
+        scaled(1000, 2999),
+        12,
+        {
+            "SharedFunctionalGroupsSequence": item(
+                FrameVOILUTSequence=item(WindowCenter=2000, WindowWidth=2000)
+            )
+        },
+    ),
     **{
         name: (scaled(0, 4095), 12, {"compression": name})
         for name in ("JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless")
@@ -104,12 +155,12 @@ def test_an_export_gives_patients_as_pseudonyms(tmp_path, write_dicom):
     for shift, (name, patient) in enumerate(people.items()):
         write_dicom(tmp_path / name, np.roll(PICTURE, 5 * shift), 8, PatientID=patient)
     (tmp_path / "a/DICOMDIR").write_bytes(bytes(128) + b"DICM")
-    (tmp_path / "b/scan.nii").write_bytes(bytes(400))
+    (tmp_path / "b/notes.txt").write_text("Seen on Monday.")
     data = sources.read(tmp_path, 8)
     assert list(data.ids) == sorted(people)
-    assert data.patients[0] == data.patients[1] != data.patients[2] != data.patients[3] == ""
-    assert "not images: b/scan.nii" in data.notes[0]
-    assert "3 images name 2 patients" in data.notes[1]
+    assert data.patients[0] == data.patients[1] != data.patients[2] != data.patients[3]
+    assert "not images: b/notes.txt" in data.notes[0]
+    assert "4 images name 3 patients" in data.notes[1]
     assert "roe" not in repr(data).lower()
     assert set(sources.read(tmp_path, 8, DataConfig(dicom_patients=False)).patients) == {""}
 
@@ -150,3 +201,89 @@ def test_no_name_or_birth_date_reaches_an_output(tmp_path, write_dicom, capfd):
     written = "".join(file.read_text() for file in (tmp_path / "audit").iterdir())
     assert "dicom-" in written
     assert not re.search("wilhelmina|19570304", written + str(capfd.readouterr()), re.IGNORECASE)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "padding", "tags"),
+    [
+        (scaled(0, 4095), 65535, {}),
+        (scaled(0, 4095, "i2"), -2000, {}),
+        (scaled(0, 4095, "i2"), -2000, {"PixelPaddingValue": 63536}),
+        (scaled(4095, 0), 0, {"photometric": "MONOCHROME1"}),
+        (scaled(0, 255, "i2"), -2000, {"Modality": "CT"}),
+        (scaled(0, 4095), 60_001, {"PixelPaddingValue": 65535, "PixelPaddingRangeLimit": 60_000}),
+    ],
+)
+def test_padding_is_black_and_sets_no_range(tmp_path, write_dicom, pixels, padding, tags):
+    header = pydicom.dcmread(
+        write_dicom(
+            tmp_path / "a",
+            np.pad(pixels, 5, constant_values=padding),
+            16,
+            **{name: value for name, value in tags.items() if "Padding" not in name},
+        )
+    )
+    for name, value in ({"PixelPaddingValue": padding} | tags).items():
+        if "Padding" in name:
+            header.add_new(name, "SS" if value < 0 else "US", value)
+    header.save_as(tmp_path / "a")
+    found = decoding.decode(tmp_path / "a").image
+    np.testing.assert_allclose(found, np.pad(PICTURE * 1.0, 5), atol=1)
+
+
+@pytest.mark.parametrize("function", ["LINEAR", "LINEAR_EXACT", "SIGMOID"])
+def test_windows_are_pydicoms(function):
+    (header,) = item(WindowCenter=90, WindowWidth=120, VOILUTFunction=function, BitsStored=8)
+    header.update({"PhotometricInterpretation": "MONOCHROME2", "PixelRepresentation": 0})
+    expected = pydicom.pixels.apply_windowing(PICTURE, header)
+    np.testing.assert_allclose(
+        grey.windowed(PICTURE * 1.0, 90, 120, function).clip(0, 255), expected
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda h: h.pop("BitsStored"),
+        lambda h: h.pop("SamplesPerPixel"),
+        lambda h: h.pop("PixelRepresentation"),
+        lambda h: h.pop("PhotometricInterpretation"),
+        lambda h: h.update({"NumberOfFrames": None, "RescaleSlope": None}),
+        lambda h: h.update({"RescaleSlope": [1, 1], "RescaleIntercept": [0, 0]}),
+        lambda h: h.update({"WindowCenter": 128, "WindowWidth": 256, "VOILUTFunction": "NONE"}),
+        lambda h: h.update({"WindowCenter": 128, "WindowWidth": -1}),
+        lambda h: h.update({"WindowCenter": "128.00", "WindowWidth": 256}),
+    ],
+)
+@pytest.mark.parametrize("implicit", [False, True])
+def test_an_intact_picture_is_read_whatever_its_header_lacks(
+    tmp_path, write_dicom, change, implicit
+):
+    header = pydicom.dcmread(write_dicom(path := tmp_path / "a", PICTURE, 8))
+    change(header)
+    if implicit:
+        header = pydicom.Dataset(dict(header.items()))
+    header.save_as(path, implicit_vr=implicit)
+    path.write_bytes(path.read_bytes().replace(b"128.00", b"128,00"))
+    np.testing.assert_allclose(decoding.decode(path).image, PICTURE * 1.0, atol=1)
+
+
+def test_floats_and_32_bits(tmp_path, write_dicom):
+    header = pydicom.dcmread(write_dicom(tmp_path / "floats", PICTURE, 8))
+    header.update({"BitsAllocated": 32, "BitsStored": 32, "HighBit": 31})
+    header.PixelData = scaled(0, 4095, "<u4").tobytes()
+    header.save_as(tmp_path / "whole")
+    del header.PixelData, header.BitsStored, header.PixelRepresentation
+    header.FloatPixelData = np.float32(PICTURE / 255).tobytes()
+    header.save_as(tmp_path / "floats")
+    for path in tmp_path.iterdir():
+        np.testing.assert_allclose(decoding.decode(path).image, PICTURE * 1.0, atol=1)
+
+
+def test_pydicoms_log_and_warnings_stay_silent(tmp_path, write_dicom, caplog, recwarn):
+    path = write_dicom(tmp_path / "a.dcm", PICTURE, 8, StudyInstanceUID="1.2.345678")
+    path.write_bytes(path.read_bytes().replace(b"1.2.345678", b"Wilhelmina"))
+    with caplog.at_level(logging.DEBUG):
+        sources.read_unlabelled(path, 8).original(0)
+        assert "Wilhelmina" not in caplog.text + str([str(w.message) for w in recwarn])
+        assert pydicom.dcmread(path).StudyInstanceUID in caplog.text

@@ -127,7 +127,7 @@ def test_other_images_of_the_same_name_are_not_taken_for_kaggles_copy(tmp_path):
 
 
 def test_a_run_inside_the_data_is_no_class(tmp_path):
-    save(tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "audit/images/1.png")
+    save(tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "audit/cleaned_images/1.png")
     for name in ("run/report.html", "run/metrics.json", "audit/report.html", "audit/audit.json"):
         (tmp_path / name).touch()
     assert list(sources.read(tmp_path, 8).labels) == ["a", "b"]

@@ -39,3 +39,14 @@ def test_reconstruction_has_the_gradient_of_a_fixed_graph():
 def test_k_must_be_below_the_batch_size():
     with pytest.raises(ValueError, match="from 1 to 7"):
         reconstruct_features(np.ones((20, 2)), 8, batch_size=8)
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+@pytest.mark.parametrize("row", [0, 25, 44])
+def test_a_row_with_a_gap_spoils_only_itself(bad, row):
+    x = np.random.default_rng(0).standard_normal((50, 6)).astype(np.float32)
+    far, broken = x.copy(), x.copy()
+    far[row], broken[row, 2] = 1e6, bad
+    expected, found = (np.array(reconstruct_features(a, 3, batch_size=20)) for a in (far, broken))
+    assert np.isnan(found[row, 2])
+    np.testing.assert_allclose(np.delete(found, row, 0), np.delete(expected, row, 0), atol=1e-5)

@@ -183,3 +183,15 @@ def test_a_cell_that_diverges_is_skipped(vectors, tmp_path):
     found = pneumojax.ablate("cgnet", vectors, tmp_path, vary={"gnet.learning_rate": "100,0.003"})
     assert list(found.results["gnet.learning_rate"]) == [0.003]
     assert "NaN" in found.summary["skipped"][0]["reason"]
+
+
+@pytest.mark.parametrize("vary", [{"split.seed": [0, 1, 2]}, {"split.validation": [0.1, 0.2]}])
+def test_cells_on_different_rows_have_no_winner(vectors, tmp_path, vary, visit):
+    settings = {"split.kind": "holdout", "transforms": "", "classifier": "knn"}
+    found = pneumojax.ablate(
+        "cgnet", vectors, tmp_path, vary=vary | {"knn.k": [1, 9]}, settings=settings
+    )
+    assert found.summary["winner"] is found.best_config is None
+    assert not (tmp_path / "best_config.json").exists()
+    assert found.results["validation_auc"].nunique() == len(found.results)
+    assert "none is the winner" in visit(found.report).inner_text(".banner >> nth=0")

@@ -54,3 +54,20 @@ def test_mistakes(runs, tmp_path):
         pneumojax.compare([runs[0].path, runs[0].path], tmp_path)
     with pytest.raises(InputError, match="not the folder of a run"):
         pneumojax.compare([runs[0].path, tmp_path / "none"], tmp_path)
+
+
+def test_features_with_no_ids_are_paired_only_if_something_shows_them_the_same(vectors, tmp_path):
+    def run(name, scale=1, **columns):
+        source = {key: vectors[key] for key in ("labels", "splits")} | columns
+        source["features"] = vectors["features"] * scale
+        settings = {"classifier": "knn", "transforms": ""}
+        return pneumojax.run("cgnet", source, tmp_path / name, settings=settings).path
+
+    bare, named = run("bare"), run("named", patients=vectors["patients"])
+    others = run("others", 2, patients=vectors["patients"] + 1000)
+    for pair in ([bare, others], [named, others]):
+        with pytest.raises(InputError, match="nothing shows that their test rows are the same"):
+            pneumojax.compare(pair, tmp_path / "out")
+    for pair in ([bare, named], [named, run("same", 2, patients=vectors["patients"])]):
+        found = pneumojax.compare(pair, tmp_path / "out", overwrite=True)
+        assert found.summary["runs"]["named"]["patients"] == 64

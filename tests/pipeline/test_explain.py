@@ -9,6 +9,7 @@ from scipy.spatial import distance
 
 import pneumojax
 from pneumojax import InputError
+from pneumojax.data import sources
 
 
 def test_overlays_have_each_originals_shape(trained, drawn, tmp_path, visit):
@@ -78,3 +79,14 @@ def test_mistakes(options, message, trained, drawn, tmp_path):
     with pytest.raises(InputError, match=message):
         pneumojax.explain(trained.path, drawn["images"][:2], tmp_path, **options)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("out", ["why", "."])
+def test_its_pictures_never_become_rows(trained, image_folder, tmp_path, out):
+    new = shutil.copytree(image_folder / "validation", tmp_path / "new")
+    before = sources.read(new, 8)
+    pneumojax.explain(trained.path, new, new / out)
+    assert list(pneumojax.predict(trained.path, new)["id"]) == list(before.ids)
+    assert list(sources.read(new, 8).labels) == list(before.labels)
+    with pytest.raises(InputError, match="among the inputs"):
+        pneumojax.explain(trained.path, new / out / "overlays", new / out, overwrite=True)

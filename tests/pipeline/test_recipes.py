@@ -63,3 +63,12 @@ def test_freezing_spares_the_layers_up_to_a_stride():
     assert set(trained["encoder"]["backbone"]) == {"layer2", "layer3", "layer4"}
     assert "head" in trained
     assert [experiment.train.for_rows(n).epochs for n in (25, 400, 10**6)] == [40, 20, 1]
+
+
+def test_a_frozen_run_has_no_weights_to_pass_on(drawn, tiny, tmp_path):
+    settings = {"network.frozen": True, "transforms": "", "classifier": "softmax"}
+    pneumojax.run("cgnet", drawn, tmp_path / "a", **tiny, settings=settings, no_test=True)
+    with pytest.raises(InputError, match=r"frozen backbone.*network\.weights=random"):
+        pneumojax.run(
+            "cgnet", drawn, tmp_path / "b", **tiny, settings={"network.weights": tmp_path / "a"}
+        )

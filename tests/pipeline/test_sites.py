@@ -115,3 +115,19 @@ def test_images_with_supervision_keep_patients_and_copies_together(drawn, tiny, 
     assert found.table["p_pneumonia"][0] == pytest.approx(expected, abs=1e-5)
     assert set(found.neighbors["site"]) == {image["site"]}
     assert not found.neighbors["neighbor"].isin(split.index).any()
+
+
+def test_at_a_new_site_the_site_alone_is_as_good_as_its_commonest_class(pooled, tmp_path):
+    ill, settings = pooled["labels"] == "covid", {"transforms": "", "classifier": "knn"}
+    sites = np.where(ill ^ (pooled["patients"] % 5 == 0), "ward", "screening")
+    source = pooled | {"sites": sites}
+    run = pneumojax.run("cgnet", source, tmp_path / "a", split="leave-site-out", settings=settings)
+    for site, figures in run.metrics["controls"]["site_only"]["sites"].items():
+        share = ill[sites == site].mean()
+        assert figures["accuracy"] == pytest.approx(max(share, 1 - share))
+    run = pneumojax.run("cgnet", pooled, tmp_path / "b", settings=settings)
+    for common in ("covid", "normal"):
+        labels = np.where(np.arange(40) < 36, common, {"covid": "normal"}.get(common, "covid"))
+        new = {"features": pooled["features"][:40] + 1, "labels": labels}
+        found = pneumojax.evaluate(run.path, new, tmp_path / common).metrics
+        assert found["controls"]["site_only"]["accuracy"] == pytest.approx(0.9)

@@ -54,3 +54,18 @@ def test_a_stored_config_does_not_take_on_a_presets_later_settings(vectors, tmp_
     (tmp_path / "config.json").write_text(json.dumps(config))
     run = pneumojax.run(tmp_path / "config.json", vectors, tmp_path / "run")
     assert not pneumojax.load(run.path).experiment.decision.calibrate
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("graph.k", 9), ("enhance.contrast", 2), ("network.image_size", 32)]
+)
+def test_an_edited_setting_is_named_and_changes_no_prediction(trained, tmp_path, key, value):
+    run = shutil.copytree(trained.path, tmp_path / "run")
+    config, (section, name) = json.loads((run / "config.json").read_text()), key.split(".")
+    config["data"]["skip_unreadable"] = True
+    (run / "config.json").write_text(json.dumps(config))
+    assert pneumojax.load(run).experiment.data.skip_unreadable
+    config[section][name] = value
+    (run / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match=f"(?s)changed after.*{key} is {value}.*, and was"):
+        pneumojax.load(run)

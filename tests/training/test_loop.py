@@ -5,7 +5,7 @@ from flax import nnx
 from sklearn.linear_model import LogisticRegression
 
 from pneumojax import InputError, training
-from pneumojax.backbones import Head, Network, NetworkConfig, weights
+from pneumojax.backbones import Head, Network, NetworkConfig, layers, weights
 from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
 from pneumojax.training import Examples, TrainConfig, checkpoints, loop, sharding
@@ -109,3 +109,25 @@ def test_a_checkpoint_of_two_devices_continues_on_one(fit_images, tmp_path, monk
     monkeypatch.setattr(sharding, "data_mesh", lambda _: single)
     for name, array in fit_images(folder=tmp_path).items():
         np.testing.assert_allclose(array, expected[name], atol=1e-3, err_msg=name)
+
+
+class Normalised(nnx.Module):
+    def __init__(self, flax):
+        self.norm = nnx.BatchNorm(1, rngs=nnx.Rngs(0)) if flax else layers.BatchNorm(1)
+        self.dense, self.flax = nnx.Linear(1, 2, rngs=nnx.Rngs(0)), flax
+
+    def __call__(self, images, key=None):
+        mode = {"use_running_average": key is None} if self.flax else {"train": key is not None}
+        return self.dense(self.norm(images[..., None] * 1.0, **mode).mean((1, 2)))
+
+
+@pytest.mark.parametrize("flax", [False, True])
+@pytest.mark.parametrize("validated", [False, True])
+def test_statistics_are_those_of_the_training_rows_after_however_few_steps(flax, validated):
+    images = np.random.default_rng(0).integers(256, size=(32, 8, 8), dtype=np.uint8)
+    data, config = Examples(Rows.all_of(images), np.arange(32) % 2), TrainConfig(1, 16)
+    model, _ = training.fit(
+        Normalised(flax), data, data if validated else None, config, KEY, name="test"
+    )
+    assert model.norm.mean[0] == pytest.approx(images.mean(), rel=1e-4)
+    assert model.norm.var[0] == pytest.approx(images.var(), rel=1e-2)

@@ -41,8 +41,9 @@ class Ablation(outputs.Written):
     results: pd.DataFrame = dataclasses.field(repr=False)
 
     @property
-    def best_config(self) -> Path:
-        return self.path / "best_config.json"
+    def best_config(self) -> Path | None:
+        """There is none if the cells were scored on different rows."""
+        return None if self.summary["winner"] is None else self.path / "best_config.json"
 
 
 def ablate(
@@ -56,7 +57,7 @@ def ablate(
     sorted_control: bool = False,
     overwrite: bool = False,
 ) -> Ablation:
-    target = outputs.OutputFolder(out, FILES, page.FIGURE_FILES)
+    target = outputs.OutputFolder(out, FILES, page.FIGURE_FILES, ("best_config.json",))
     target.check(overwrite=True)
     placed, skipped = _place(grid, source, test, sorted_control)
     contents = _contents(placed, grid.seeds, sorted_control)
@@ -72,8 +73,10 @@ def ablate(
     ]
     for cell, control in zip(cells, leaking, strict=False):
         cell[SORTED] = {"leaks_labels": True, **control.figures()}
-    chosen, study = placed[winner := best(own)]
-    one_split = len({(cell.experiment.data, cell.experiment.split) for cell, _ in placed}) == 1
+    # A cell that is scored on other rows or labels may only have the easiest.
+    one_split = len({_scored_on(study) for study in studies(placed)}) == 1
+    winner = best(own) if one_split else None
+    chosen, study = placed[winner or 0]
     several = len(study.split.folds) > 1
     record = {**record, **results.provenance(study.dataset)}
     summary = {
@@ -84,7 +87,7 @@ def ablate(
         "winner": winner,
         "test_is_unseen": one_split and not several,
         "nested": nested(own, study) if test and one_split and several else None,
-        "controls": _controls(placed[winner], own[winner], grid.seeds),
+        "controls": {} if winner is None else _controls(placed[winner], own[winner], grid.seeds),
         "cells": cells,
         "skipped": skipped,
         "notes": _notes(placed, one_split, typed),
@@ -100,7 +103,8 @@ def ablate(
     with target.write(overwrite) as folder:
         outputs.write_json(folder / "ablation.json", summary)
         outputs.write_csv(folder / "results.csv", table)
-        storage.write_config(folder / "best_config.json", chosen.experiment, record)
+        if winner is not None:
+            storage.write_config(folder / "best_config.json", chosen.experiment, record)
         page.write(folder, summary)
     return Ablation(out, summary, table)
 
@@ -120,6 +124,12 @@ def fit_part(
             log.info("Skipping a cell: %s", error)
             left = [job for job in left if job.experiment != error.experiment]
     log.info("Part %d is done. Once all %d are, run this without --part to merge.", part, parts)
+
+
+def _scored_on(study: Study) -> str:
+    """A hash of the held-out rows, fold by fold, and of the question that is asked of them."""
+    data, held_out = study.dataset, [rows for fold in study.split.folds for rows in fold[1:]]
+    return cache.fingerprint(*(c[rows] for rows in held_out for c in (data.ids, data.labels)))
 
 
 def _column(value: object) -> object:
@@ -230,8 +240,5 @@ def _notes(placed: Sequence[Placed], one_split: bool, typed: Collection[str]) ->
             notes.append(f"{key} has no effect in {len(reasons)} of the cells: {reasons[0]}.")
             log.info(notes[-1])
     if not one_split:
-        notes.append(
-            "The cells differ in their data or split, so they are scored on different rows, and "
-            "the winner may only have the easiest."
-        )
+        notes.append(page.NO_WINNER)
     return list(dict.fromkeys(notes))

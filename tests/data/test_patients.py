@@ -1,0 +1,215 @@
+"""Every sign of a patient links rows. `who` is the truth that the files hide."""
+
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from pneumojax import InputError
+from pneumojax.data import sources
+from pneumojax.data.config import DataConfig
+from pneumojax.data.splits import SplitConfig, link_groups, make_split
+
+WHO = np.arange(20).repeat(4)
+LABELS = np.where(WHO < 10, "covid", "normal")
+PIXELS = np.random.default_rng(0).integers(256, size=(80, 16, 16), dtype=np.uint8)
+NAMES = ["".join(letters) for letters in itertools.product("bcdfg", "aeio", ["ra"])]
+
+
+def save(root, names):
+    for name, pixels in zip(names, PIXELS, strict=False):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(root / name)
+
+
+def named(pattern, who=WHO):
+    return [
+        pattern.format(c=label, p=p, i=row % 4, n=row, name=NAMES[p], half=row // 2)
+        for row, (label, p) in enumerate(zip(LABELS, who, strict=True))
+    ]
+
+
+def assert_linked(data, names, who=WHO):
+    groups = pd.Series(link_groups(data), data.ids)[names]
+    assert list(pd.factorize(groups)[0]) == list(pd.factorize(who)[0])
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{c}/IM-{n:04d}-0001.dcm",
+        "{c}/IM-0001-{n:04d}.dcm",
+        "{c}/study{half}/{i}.dcm",
+        "{c}/{name}/IM-000{i}-0001.dcm",
+        "{c}/s{n}/IM-0001-0001.dcm",
+    ],
+)
+def test_no_name_or_folder_overrides_a_header(tmp_path, write_dicom, pattern):
+    for name, pixels, who in zip(names := named(pattern), PIXELS, WHO, strict=True):
+        write_dicom(tmp_path / name, pixels, 8, PatientID=f"ID{who}", StudyInstanceUID="1.2.3")
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+def test_signs_link_in_chains_and_a_column_overrides_none(tmp_path, write_dicom):
+    names = named("{n}.dcm")
+    for row, name in enumerate(names):  # The headers pair rows 0-1 and 2-3, and the column 1-2.
+        write_dicom(tmp_path / name, PIXELS[row], 8, PatientID=f"ID{row // 2}")
+    column = [f"x{row // 4}" if row % 4 in (1, 2) else f"y{row}" for row in range(80)]
+    table = pd.DataFrame({"path": names, "label": LABELS, "patient": column})
+    table.to_csv(tmp_path / "manifest.csv", index=False)
+    data = sources.read(tmp_path, 8)
+    assert_linked(data, names)
+    assert list(data.patients[:5]) == ["x0"] * 4 + ["x1"]
+
+
+@pytest.mark.parametrize("kept", ["PatientName", "StudyInstanceUID", "column"])
+def test_a_blanked_or_shared_id_leaves_the_other_signs(tmp_path, write_dicom, kept):
+    for name, pixels, who in zip(names := named("{c}/{n}.dcm"), PIXELS, WHO, strict=True):
+        tags = {"PatientID": "123"} if kept == "column" else {kept: f"1.{who}"}
+        write_dicom(tmp_path / name, pixels, 8, **tags)
+    if kept == "column":
+        pd.DataFrame({"path": names, "patient": WHO}).to_csv(tmp_path / "manifest.csv", index=False)
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{c}/{c}_patient{p}_SR_2_IM{n:05d}.tif",
+        "{c}/{n}_Subject-{p:02d}.png",
+        "{c}/sub-{p:02d}_ses-{i}.png",
+        "{c}/P{p:03d}_slice{i}.png",
+        "{c}/COVID-19_{p:08d}_{i:03d}.png",
+        "{c}/2020-03-1{i}_A{p}.{p} ({i}).png",
+        "{c}/{name}/{i}.png",
+        "{c}/images/batch{i}/p{p}/{n}.png",
+    ],
+)
+@pytest.mark.parametrize("listed", [False, True])
+def test_names_and_folders(tmp_path, pattern, listed):
+    save(tmp_path, names := named(pattern))
+    if listed:
+        table = pd.DataFrame({"path": names, "label": LABELS})
+        table.to_csv(tmp_path / "manifest.csv", index=False)
+    assert_linked(data := sources.read(tmp_path, 8), names)
+    assert "name 20 patients" in data.notes[0]
+    unlinked = sources.read(tmp_path, 8, DataConfig(name_patients=False, folder_patients=False))
+    assert set(unlinked.patients) == {""}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["{c}/{c}-19 ({n}).png", "{c}/{n}_1.png", "{c}/IMG_2020010{i}_{n}.png", "{c}/part{i}/{n}.png"],
+)
+def test_names_that_only_count_images_link_nothing(tmp_path, pattern):
+    save(tmp_path, named(pattern))
+    assert set(sources.read(tmp_path, 8).patients) == {""}
+
+
+@pytest.mark.parametrize("pattern", ["{c}/{c}{p}/{n}.png", "{c}/{p}/{n}.png"])
+def test_four_folders_in_a_class_are_patients(tmp_path, pattern):
+    who = np.arange(80) // 10
+    save(tmp_path, names := named(pattern, who))
+    assert_linked(data := sources.read(tmp_path, 8), names, who)
+    for rows in make_split(data, SplitConfig()).folds[0]:
+        assert len(rows) % 10 == 0
+
+
+def test_a_few_folders_with_words_for_names_are_a_question(tmp_path):
+    who = np.arange(80) // 10
+    save(tmp_path, names := named("{c}/{name}/{n}.png", who))
+    with pytest.raises(InputError, match=r"'covid'.*bara, bera, bira, bora.*folder_patients=true"):
+        sources.read(tmp_path, 8)
+    assert_linked(sources.read(tmp_path, 8, DataConfig(folder_patients=True)), names, who)
+
+
+def test_a_guess_that_leaves_too_few_patients_is_named(tmp_path):
+    save(tmp_path, named("{c}/case{p}_{n}.png", np.arange(80) // 40))
+    with pytest.raises(InputError, match=r"name 2 patients, such as 'case0'.*name_patients=false"):
+        make_split(sources.read(tmp_path, 8), SplitConfig())
+
+
+def rows(**columns):
+    return {"features": np.arange(80.0)[:, None], "labels": LABELS, **columns}
+
+
+@pytest.mark.parametrize(
+    "name", ["participant_id", "patient_uid", "AnonPatientKey", "Subj", "pt_no"]
+)
+def test_a_column_that_names_people_is_used_also_under_an_official_split(name):
+    sides = np.where(np.arange(80) % 8 == 0, "test", "train")
+    data = sources.read(rows(**{name: WHO}, splits=sides), 8)
+    assert_linked(data, data.ids)
+    assert "Dropped 30 training rows" in make_split(data, SplitConfig()).notes[0]
+
+
+def test_two_columns_of_people_both_link():
+    data = sources.read(rows(patient=np.arange(80) // 2, participant_id=19 - WHO), 8)
+    assert_linked(data, data.ids)
+
+
+SHUFFLED = np.random.default_rng(0).permutation(np.arange(80) % 31)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Proband", WHO),
+        ("who", np.array(NAMES)[WHO]),
+        ("x7", np.char.add("K-", SHUFFLED.astype(str))),
+        ("study_uid", SHUFFLED),
+        ("groups", np.where(LABELS == "covid", SHUFFLED % 9, 20 + SHUFFLED % 11)),
+    ],
+)
+def test_a_column_that_looks_like_people_stops_the_run_by_name(name, values):
+    with pytest.raises(InputError, match=f"'{name}' .* looks like patients.*patient={name}"):
+        sources.read(source := rows(**{name: values}), 8)
+    assert set(sources.read(source, 8, DataConfig(ignore=(name,))).patients) == {""}
+    data = sources.read(source, 8, DataConfig(columns=(f"patient={name}",)))
+    assert len(set(data.patients)) == len(set(values))
+    assert len(sources.read_unlabelled(source, 8)) == 80
+
+
+def test_ordinary_columns_raise_no_question():
+    rng = np.random.default_rng(0)
+    ordinary = {
+        "patient_age": 20 + WHO,
+        "Alter": rng.integers(20, 90, 80),
+        "sex": rng.choice(["m", "f"], 80),
+        "taken": [f"2020-03-{day + 1:02d}" for day in WHO],
+        "spo2": rng.integers(85, 100, 80),
+        "crp": rng.random(20).round(2)[WHO],
+        "scanner_id": WHO // 3,
+        "pcr_test": rng.choice(["yes", "no"], 80),
+        "case": LABELS == "covid",
+        "record_id": np.arange(80),
+    }
+    data = sources.read(rows(**ordinary), 8)
+    assert (set(data.patients), set(data.splits), data.notes) == ({""}, {""}, ())
+
+
+SIDES = np.repeat(["Train", "val", "TEST"], [60, 8, 12])
+
+
+@pytest.mark.parametrize("name", ["set", "subset", "usage", "Teil"])
+def test_a_column_of_splits_is_known_by_its_values(name):
+    data = sources.read(rows(**{name: SIDES}), 8)
+    assert list(data.splits[[0, 60, 79]]) == ["train", "validation", "test"]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("is_test", SIDES == "TEST"),
+        ("fold", WHO % 5),
+        ("subset", np.where(SIDES == "TEST", "B", "A")),
+        ("use", np.where(SIDES == "TEST", "holdout", "train")),
+    ],
+)
+def test_a_column_that_looks_like_a_split_stops_the_run_by_name(name, values):
+    with pytest.raises(InputError, match=f"'{name}' .* looks like a split.*data.ignore={name}"):
+        sources.read(rows(**{name: values}), 8)
+    assert set(sources.read(rows(**{name: values}), 8, DataConfig(ignore=(name,))).splits) == {""}
+    assert "test" in sources.read(rows(**{name: values}, splits=SIDES), 8).splits
