@@ -7,7 +7,7 @@ JAX takes longer than `pneumojax --help` should.
 import importlib
 from typing import Any
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     *("run", "predict", "evaluate", "explain", "ablate", "compare", "features", "bench"),
     *("audit", "export", "cache", "load", "register", "distribute", "InputError", "kernels"),
