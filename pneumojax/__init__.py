@@ -1,25 +1,80 @@
 """Leak-free classification of chest X-rays and CT with graph methods, in JAX.
 
-Each command of the command line is a function here. They load on first use, because importing
-JAX takes longer than `pneumojax --help` should.
+Each command of the command line is a function here: `run`, `predict`, `evaluate`, `explain`,
+`ablate`, `compare`, `audit`, `features`, `export`, `cache`, `bench` and `list`. The parts that they
+are made of are in `kernels`, `graphs`, `backbones`, `training` and `saliency`, and `register` adds
+your own. All load on first use, because importing JAX takes longer than `pneumojax --help` should.
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pneumojax import backbones, graphs, kernels, saliency, training
+    from pneumojax.api import (
+        ablate,
+        audit,
+        bench,
+        cache,
+        compare,
+        distribute,
+        evaluate,
+        explain,
+        export,
+        features,
+        load,
+        predict,
+        register,
+        run,
+    )
+    from pneumojax.api.estimator import RecipeClassifier
+    from pneumojax.core.errors import InputError
+    from pneumojax.recipes import Preset, Recipe
 
 __version__ = "0.4.0"
 __all__ = [
-    *("run", "predict", "evaluate", "explain", "ablate", "compare", "features", "bench"),
-    *("audit", "export", "cache", "load", "register", "distribute", "InputError", "kernels"),
+    "InputError",
+    "Preset",
+    "Recipe",
+    "RecipeClassifier",
+    "ablate",
+    "audit",
+    "backbones",
+    "bench",
+    "cache",
+    "compare",
+    "distribute",
+    "evaluate",
+    "explain",
+    "export",
+    "features",
+    "graphs",
+    "kernels",
+    "load",
+    "predict",
+    "register",
+    "run",
+    "saliency",
+    "training",
 ]
 
-_MODULES = {"InputError": "core.errors"}
+_PACKAGES = ("backbones", "graphs", "kernels", "saliency", "training")
+_HOMES = {
+    "InputError": "core.errors",
+    "RecipeClassifier": "api.estimator",
+    "Recipe": "recipes",
+    "Preset": "recipes",
+}
 
 
 def __getattr__(name: str) -> Any:
-    if name == "kernels":
-        return importlib.import_module("pneumojax.kernels")
+    if name in _PACKAGES:
+        return importlib.import_module(f"pneumojax.{name}")
     if name not in (*__all__, "list"):  # `list` stays out of `import *`, where it would shadow.
         raise AttributeError(f"module 'pneumojax' has no attribute {name!r}")
-    module = importlib.import_module(f"pneumojax.{_MODULES.get(name, 'api')}")
+    module = importlib.import_module(f"pneumojax.{_HOMES.get(name, 'api')}")
     return getattr(module, "catalogue" if name == "list" else name)
+
+
+def __dir__() -> Any:
+    return sorted({*__all__, "list", *(name for name in globals() if name.startswith("__"))})

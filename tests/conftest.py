@@ -12,10 +12,8 @@ from PIL import Image
 from playwright.sync_api import sync_playwright
 
 import pneumojax
-from pneumojax.backbones import BACKBONES
-from pneumojax.core import memory
+from pneumojax.core import memory, registry
 from pneumojax.data import Features, phantom
-from pneumojax.pipeline import experiment
 
 memory.keep_freed_memory()
 jax.config.update("jax_num_cpu_devices", 2)
@@ -124,16 +122,8 @@ def visit():
 
 @pytest.fixture
 def forget_plugins():
-    lists = [(names, list(names)) for names in (experiment.TRANSFORMS, experiment.CLASSIFIERS)]
-
-    def restore():
-        experiment.PLUGINS.clear()
-        BACKBONES.pop("small", None)
-        for names, before in lists:
-            names[:] = before
-
-    yield restore
-    restore()
+    yield registry.forget
+    registry.forget()
 
 
 @pytest.fixture

@@ -3,7 +3,8 @@
 from pneumojax.api.data import audit, cache, export
 from pneumojax.api.experiments import ablate, compare, run
 from pneumojax.api.models import evaluate, explain, features, load, predict
-from pneumojax.api.tools import bench, catalogue, distribute, register
+from pneumojax.api.parts import load_plugin, register
+from pneumojax.api.tools import bench, catalogue, distribute
 
 __all__ = [
     "ablate",
@@ -18,6 +19,7 @@ __all__ = [
     "export",
     "features",
     "load",
+    "load_plugin",
     "predict",
     "register",
     "run",

@@ -10,10 +10,11 @@ from pneumojax.auditing import audit as audited
 from pneumojax.core import cache_entries, processes
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data import classes, sources, tfds_export
+from pneumojax.data import classes, sources
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import THUMBNAIL
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.data.readers import tfds_export
+from pneumojax.pipeline.experiment import defaults
 
 
 def audit(
@@ -71,7 +72,7 @@ def cache(
 
 def _config(settings: Mapping[str, Any] | None) -> DataConfig:
     changes = keyed.flatten(settings or {})
-    experiment = keyed.override(Experiment(), changes)
+    experiment = keyed.override(defaults(), changes)
     if others := [key for key in changes if not key.startswith("data.")]:
         raise InputError(f"Only data.* settings apply here. Drop {', '.join(others)}.")
     return experiment.data

@@ -1,6 +1,5 @@
 """Running a recipe, a grid of them, and comparing the results."""
 
-import dataclasses
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -13,10 +12,10 @@ from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.sources import Source
 from pneumojax.pipeline import ablation, storage
-from pneumojax.pipeline import compare as comparing
-from pneumojax.pipeline import run as running
+from pneumojax.pipeline.commands import compare as comparing
+from pneumojax.pipeline.commands import run as running
+from pneumojax.pipeline.commands.results import Results
 from pneumojax.pipeline.experiment import Experiment
-from pneumojax.pipeline.results import Results
 
 
 class Options(TypedDict, total=False):
@@ -67,7 +66,8 @@ def run(
 
     Args:
         recipe: A recipe's name, or the path of a `config.json`.
-        data: A folder, a manifest, an .npz file, `phantom`, `pneumoniamnist`, or a mapping with
+        data: A folder, a manifest or a DataFrame, an .npz file, `phantom`, `pneumoniamnist`, or a
+            mapping with
             `images` or `features`, `labels`, and any of `ids`, `splits`, `sites` and `patients`.
             A list of sources is joined, each as a site.
         out: The run folder.
@@ -167,8 +167,6 @@ def _resolver(
         record, stored = storage.read_config(as_path(name))
         if "recipe" not in record or preset is not None:
             raise InputError(f'{name} must name its "recipe" and any "preset", without --preset.')
-        if "versions" in record:  # A run's own file: a setting that it lacks did not exist then.
-            stored = keyed.flatten(dataclasses.asdict(Experiment())) | stored
         storage.require_plugins(as_path(name), record)
         name, preset = str(record["recipe"]), record.get("preset")
     chosen = str(preset or recipes.DEFAULT_PRESET)

@@ -13,13 +13,18 @@ from pneumojax.core import outputs
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.config import DataConfig
+from pneumojax.data.imaging import decoding
+from pneumojax.data.readers import manifests
 from pneumojax.data.sources import Source, Unlabelled, places
-from pneumojax.pipeline import evaluate as evaluation
-from pneumojax.pipeline import explain as explaining
-from pneumojax.pipeline import export, storage
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline import storage
+from pneumojax.pipeline.commands import evaluate as evaluation
+from pneumojax.pipeline.commands import export
+from pneumojax.pipeline.commands.results import Results
+from pneumojax.pipeline.experiment import defaults
+from pneumojax.pipeline.explain import explain as explaining
 from pneumojax.pipeline.model import Model
-from pneumojax.pipeline.results import Results
+
+BARE_BACKBONE = {"network.backbone": "resnet18", "network.image_size": 224}
 
 
 def load(run: Location) -> Model:
@@ -41,8 +46,7 @@ def predict(
 
     An earlier table of predictions at `out` is replaced. Any other file needs `overwrite`.
     """
-    if out is not None and as_path(out).resolve() in (place.resolve() for place in places(inputs)):
-        raise InputError(f"{out} is among the inputs. Choose another --out.")
+    _check_apart(out, inputs)
     if out is not None and _occupied(target := as_path(out)) and not overwrite:
         with target.open("rb") as file:
             header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,unfamiliar)?(,note)?\s*'
@@ -136,30 +140,53 @@ def features(
     data: Source,
     out: Location | None = None,
     *,
-    backbone: str = "resnet18",
-    image_size: int = 224,
-    weights: Location = "imagenet",
-    seed: int = 0,
+    backbone: str | None = None,
+    image_size: int | None = None,
+    weights: Location | None = None,
+    seed: int | None = None,
+    run: Location | None = None,
+    fold: int | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> dict[str, np.ndarray]:
-    """A backbone's pooled features for every image, with the source's columns.
+    """A backbone's pooled features, or a trained run's, for every image, with the source's columns.
 
     Args:
         out: An .npz file to write them to, which `run` accepts as a source.
-        weights: `imagenet`, `random` (drawn from `seed`), or a .safetensors file.
+        backbone, image_size: By default `resnet18`, at 224 px.
+        weights: `imagenet` (the default), `random` (drawn from `seed`), or a .safetensors file.
+        run, fold: A run folder, in place of those four, and which of its folds.
     """
     if out is not None and as_path(out).suffix != ".npz":
         raise InputError(f"--out must end in .npz; got {out}.")
     if out is not None and _occupied(as_path(out)) and not overwrite:
         raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
+    _check_apart(out, data)
     network = {"backbone": backbone, "image_size": image_size, "weights": weights}
-    changes = keyed.flatten({"network": network, "seed": seed}) | reading(settings)
-    arrays = export.extract(data, keyed.override(Experiment(), changes))
+    changes = {
+        k: v for k, v in keyed.flatten({"network": network, "seed": seed}).items() if v is not None
+    }
+    if run is None and fold is None:
+        experiment = keyed.override(defaults(), BARE_BACKBONE | changes | reading(settings))
+        arrays = export.of_backbone(data, experiment)
+    elif run is None or changes:
+        raise InputError("Give --run and any --fold, or a backbone and its options, but not both.")
+    else:
+        arrays = export.of_run(data, as_path(run), fold, reading(settings))
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             np.savez(partial, allow_pickle=False, **arrays)
     return arrays
+
+
+def _check_apart(out: Location | None, source: Source | Unlabelled) -> None:
+    """Even `overwrite` does not replace an input: a named file, or a folder's manifest or image."""
+    if out is None or not (target := as_path(out).resolve()).is_file():
+        return
+    named = [place.resolve() for place in places(source) if place.exists()]
+    inside = any(target.is_relative_to(place) for place in named) and decoding.is_image(target)
+    if inside or target in (*named, *map(manifests.find_manifest, named)):
+        raise InputError(f"{out} is among the inputs. Choose another --out.")
 
 
 def _occupied(path: Path) -> bool:

@@ -5,11 +5,10 @@ from typing import Any, Literal, get_args, get_origin
 
 from pneumojax import recipes
 from pneumojax.api.options import Location, as_path
-from pneumojax.backbones import BACKBONES, Backbone, register_backbone
-from pneumojax.core import cache, outputs, plugins
+from pneumojax.backbones import BACKBONES
+from pneumojax.core import cache, outputs, registry
 from pneumojax.core import processes as joint
 from pneumojax.core import settings as keyed
-from pneumojax.pipeline import experiment
 
 
 def bench(
@@ -71,9 +70,8 @@ def catalogue() -> dict[str, list[dict[str, str]]]:
     """The recipes, presets, backbones and settings. This is `pneumojax.list`."""
 
     def meaning(entry: keyed.Setting) -> str:
-        named = {"transforms": experiment.TRANSFORMS, "classifier": experiment.CLASSIFIERS}
         literal = get_args(entry.field.type) if get_origin(entry.field.type) is Literal else ()
-        choices = named.get(entry.key, literal)
+        choices = registry.PARTS.get(entry.field.metadata.get("part"), literal)  # type: ignore[arg-type]
         return entry.field.metadata.get("doc", "") + f" ({', '.join(choices)})" * bool(choices)
 
     default = recipes.resolve("cgnet", recipes.DEFAULT_PRESET, {})
@@ -99,17 +97,3 @@ def catalogue() -> dict[str, list[dict[str, str]]]:
             for entry in keyed.walk(default)
         ],
     }
-
-
-def register(name: str, part: Any) -> None:
-    """Add a backbone, a transform or a classifier of your own, to be chosen by `name`.
-
-    Args:
-        part: A subclass of `Backbone`; or a frozen dataclass with `fit` and `apply` (a transform)
-            or `fit` and `predict` (a classifier), whose fields become the settings `name.field`.
-    """
-    if isinstance(part, type) and issubclass(part, Backbone):
-        register_backbone(name, part)
-    else:
-        experiment.add_plugin(name, part)
-    plugins.code_of(part if isinstance(part, type) else type(part))  # Later edits then show.

@@ -10,9 +10,10 @@ from typing import Any
 from pneumojax.auditing import cleaning, overlap, page, probes, summary
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
-from pneumojax.data import classes, manifests, sources
+from pneumojax.data import classes, sources
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import THUMBNAIL
+from pneumojax.data.readers import manifests
 
 CLEANED = (cleaning.MANIFEST, cleaning.ARRAYS, cleaning.IMAGES)
 FILES = ("audit.json", "report.html", *CLEANED)

@@ -12,6 +12,7 @@ from pneumojax.core.outputs import write_csv
 from pneumojax.data import Dataset, splits
 from pneumojax.data.annotations import printable
 from pneumojax.data.dataset import SPLITS
+from pneumojax.data.readers import arrays
 
 MANIFEST, ARRAYS, IMAGES = "manifest.csv", "cleaned.npz", "cleaned_images"
 COLUMNS = ("labels", "splits", "sites", "patients", "subtypes")
@@ -76,10 +77,9 @@ def write(kept: Dataset, folder: Path, destination: Path) -> str:
         if kept.inputs.are_images:
             columns["images"] = np.stack([kept.original(row) for row in range(len(kept))])
         else:
-            columns |= {"features": kept.inputs[:], "copies": kept.copies}
-            columns |= {"sketches": kept.sketches} if kept.sketches.size else {}
+            columns = arrays.columns_of(kept) | {"features": kept.inputs[:]}
         marks = {"ids": kept.ids, "synthetic": np.array(kept.synthetic)}
-        np.savez(folder / ARRAYS, allow_pickle=False, **marks, **columns)
+        np.savez(folder / ARRAYS, allow_pickle=False, **columns | marks)
         return ARRAYS
     resolved = functools.cache(Path.resolve)
 

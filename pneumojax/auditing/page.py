@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from pneumojax.auditing import overlap, probes
-from pneumojax.data import Dataset, copies
+from pneumojax.data import Dataset
 from pneumojax.data.dataset import THUMBNAIL
 from pneumojax.data.findings import file_kinds
+from pneumojax.data.similarity import copies
 from pneumojax.report import html
 
 SIDE = 192

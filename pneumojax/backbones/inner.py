@@ -8,14 +8,15 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
+from pneumojax.backbones.base import Embedded
 from pneumojax.backbones.network import Encoder
 from pneumojax.core.errors import InputError, listing
 
 Visit = Callable[[str, Array], Array]
 
 
-def visit_maps(encoder: Encoder, images: Array, visit: Visit) -> Array:
-    """The last maps, with each module's maps `y` replaced on the way by `visit(name, y)`.
+def visit_maps(encoder: Encoder, images: Array, visit: Visit) -> Embedded:
+    """The encoder's output, with each module's maps `y` replaced on the way by `visit(name, y)`.
 
     A module that is called more than once is visited the first time.
     """
@@ -38,7 +39,7 @@ def visit_maps(encoder: Encoder, images: Array, visit: Visit) -> Array:
     for path, module in list(nnx.iter_modules(encoder.backbone)):
         if path and callable(module):
             watch(".".join(map(str, path)), module)
-    return encoder.maps(images)
+    return encoder.embed(images)
 
 
 def map_shapes(encoder: Encoder, image_size: int) -> dict[str, tuple[int, ...]]:

@@ -10,9 +10,9 @@ from flax import nnx
 from jax import Array, lax
 
 from pneumojax.backbones.base import IMAGENET, Normalization
-from pneumojax.backbones.convolution import convolve
-from pneumojax.backbones.forms import stored
-from pneumojax.backbones.windows import Pair, Window
+from pneumojax.backbones.ops.convolution import convolve
+from pneumojax.backbones.ops.forms import materialize
+from pneumojax.backbones.ops.windows import Pair, Window
 
 Step = nnx.Module | Callable[[Array], Array] | None
 
@@ -113,7 +113,7 @@ class Chain(nnx.Module):
         for name in self.order:
             setattr(self, name, steps[name])
 
-    def __call__(self, x: Array, *, train: bool) -> Array:
+    def __call__(self, x: Array, *, train: bool = False) -> Array:
         for name in self.order:
             x = _take(getattr(self, name), x, train)
         return x
@@ -122,8 +122,8 @@ class Chain(nnx.Module):
 class Residual(Chain):
     """A chain whose input is added to its output."""
 
-    def __call__(self, x: Array, *, train: bool) -> Array:
-        return stored(x + super().__call__(x, train=train))
+    def __call__(self, x: Array, *, train: bool = False) -> Array:
+        return materialize(x + super().__call__(x, train=train))
 
 
 class Branches(nnx.Module):
@@ -155,7 +155,7 @@ def _take(step: Callable[..., Array], x: Array, train: bool) -> Array:
 
 def side_by_side(maps: list[Array]) -> Array:
     """Join channels. Stored parts are copied in runs, where a fused join goes value by value."""
-    return stored(jnp.concatenate([stored(part) for part in maps], 3))
+    return materialize(jnp.concatenate([materialize(part) for part in maps], 3))
 
 
 def relu(x: Array) -> Array:
@@ -169,4 +169,6 @@ def conv_norm(conv: Conv, activation: Step = relu, epsilon: float = 1e-5) -> Cha
 
 def shuffle(x: Array, groups: int) -> Array:
     """Deal the channels of each group out to all groups."""
-    return stored(stored(x).reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape))
+    return materialize(
+        materialize(x).reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape)
+    )

@@ -1,6 +1,7 @@
 """A backbone and its head, and their settings."""
 
 import dataclasses
+import functools
 from typing import Any, Literal
 
 import jax
@@ -8,9 +9,10 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones import forms
+from pneumojax.backbones.base import Embedded
 from pneumojax.backbones.head import Activation, Head, Layer
-from pneumojax.backbones.registry import BUILT_IN, backbone_class
+from pneumojax.backbones.ops import forms
+from pneumojax.backbones.registry import backbone_class
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 
@@ -59,29 +61,38 @@ class Encoder(nnx.Module):
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
         """Encode grey images `[n, height, width]` with values from 0 to 255."""
-        return self.pool(self.maps(images, train=train))
+        return self.embed(images, train=train).vector
 
-    def maps(self, images: Array, *, train: bool = False) -> Array:
-        """The backbone's last feature maps, `[n, rows, columns, width]`."""
+    def embed(self, images: Array, *, train: bool = False) -> Embedded:
         precision = self.precision
         if precision == "auto":  # A stored model then predicts alike on any hardware.
             precision = forms.fastest_precision() if train else "float32"
         with forms.tracing(precision=precision):
-            return self.backbone(images[..., None].astype(jnp.float32) / 255, train=train)
+            found = self.backbone.embed(images[..., None].astype(jnp.float32) / 255, train=train)
+        flat = found.maps.reshape(len(images), -1)
+        return found._replace(vector=flat) if self.pooling == "flatten" else found
 
-    def pool(self, maps: Array) -> Array:
-        return maps.mean((1, 2)) if self.pooling == "average" else maps.reshape(len(maps), -1)
+    def maps(self, images: Array, *, train: bool = False) -> Array:
+        """The backbone's last feature maps, `[n, rows, columns, width]`."""
+        return self.embed(images, train=train).maps
+
+
+@functools.cache
+def _vector_width(config: NetworkConfig, kind: type) -> int:
+    """The class is in the key because a name can be registered again."""
+    image = jax.ShapeDtypeStruct((1, config.image_size, config.image_size), jnp.uint8)
+    return jax.eval_shape(lambda x: Encoder(config, nnx.Rngs(0))(x), image).shape[1]
 
 
 class Network(nnx.Module):
     """Images to class logits. A key means training: dropout, and batch statistics unless frozen."""
 
-    def __init__(self, config: NetworkConfig, classes: int, rngs: nnx.Rngs):
+    def __init__(
+        self, config: NetworkConfig, classes: int, rngs: nnx.Rngs, width: int | None = None
+    ):
+        """`width` is that of the encoder's vectors. If it is not given, the encoder is traced."""
         self.encoder = Encoder(config, rngs)
-        width = config.width or self.encoder.backbone.width
-        if config.pooling != "average" or config.backbone not in BUILT_IN:
-            image = jax.ShapeDtypeStruct((1, config.image_size, config.image_size), jnp.uint8)
-            width = jax.eval_shape(lambda x: self.encoder(x), image).shape[1]
+        width = width or _vector_width(config, backbone_class(config.backbone))
         self.head = Head((width, *config.hidden, classes), config.activation, config.dropout, rngs)
         self.frozen = config.frozen
 

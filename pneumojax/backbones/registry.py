@@ -4,25 +4,26 @@ import inspect
 
 import jax
 
-from pneumojax.backbones.alexnet import AlexNet
-from pneumojax.backbones.aoctnet import AOCTNet
 from pneumojax.backbones.base import Backbone
-from pneumojax.backbones.densenet import DenseNet121, DenseNet201
-from pneumojax.backbones.dilated import DilatedCNN
-from pneumojax.backbones.googlenet import GoogLeNet
-from pneumojax.backbones.inception_v3 import InceptionV3
-from pneumojax.backbones.inception_v4 import InceptionV4
-from pneumojax.backbones.mobilenet import MobileNetV2
-from pneumojax.backbones.plain import MultisiteVGG, PlainCNN
-from pneumojax.backbones.pneumonianet import PneumoniaNet
-from pneumojax.backbones.resnet import ResNet18, ResNet50, ResNet101
-from pneumojax.backbones.shufflenet import ShuffleNet, ShuffleNetV2
-from pneumojax.backbones.squeezenet import SqueezeNet
-from pneumojax.backbones.vgg import VGG16, VGG19
-from pneumojax.backbones.xception import Xception
-from pneumojax.core.errors import InputError, unknown
+from pneumojax.backbones.models.alexnet import AlexNet
+from pneumojax.backbones.models.aoctnet import AOCTNet
+from pneumojax.backbones.models.densenet import DenseNet121, DenseNet201
+from pneumojax.backbones.models.dilated import DilatedCNN
+from pneumojax.backbones.models.googlenet import GoogLeNet
+from pneumojax.backbones.models.inception_v3 import InceptionV3
+from pneumojax.backbones.models.inception_v4 import InceptionV4
+from pneumojax.backbones.models.mobilenet import MobileNetV2
+from pneumojax.backbones.models.plain import MultisiteVGG, PlainCNN
+from pneumojax.backbones.models.pneumonianet import PneumoniaNet
+from pneumojax.backbones.models.resnet import ResNet18, ResNet50, ResNet101
+from pneumojax.backbones.models.shufflenet import ShuffleNet, ShuffleNetV2
+from pneumojax.backbones.models.squeezenet import SqueezeNet
+from pneumojax.backbones.models.vgg import VGG16, VGG19
+from pneumojax.backbones.models.xception import Xception
+from pneumojax.core import registry
+from pneumojax.core.errors import InputError
 
-BACKBONES: dict[str, type[Backbone]] = {
+BUILT_IN: dict[str, type[Backbone]] = {
     "alexnet": AlexNet,
     "aoctnet": AOCTNet,
     "densenet121": DenseNet121,
@@ -45,13 +46,13 @@ BACKBONES: dict[str, type[Backbone]] = {
     "vgg19": VGG19,
     "xception": Xception,
 }
-BUILT_IN = frozenset(BACKBONES)
+BACKBONES: dict[str, type[Backbone]] = registry.PARTS["backbone"]
+for _name, _kind in BUILT_IN.items():
+    registry.add("backbone", _name, _kind, built_in=True)
 
 
 def register_backbone(name: str, cls: type[Backbone]) -> None:
     """Make your own backbone usable by name. Registering a name again replaces its class."""
-    if name in BUILT_IN:
-        raise InputError(f"{name!r} is a built-in backbone. Register yours under another name.")
     if not (isinstance(cls, type) and issubclass(cls, Backbone)):
         raise InputError(
             f"The backbone {name!r} must be a subclass of pneumojax.backbones.Backbone."
@@ -63,14 +64,9 @@ def register_backbone(name: str, cls: type[Backbone]) -> None:
     for attribute in ("width", "smallest_image"):
         if not isinstance(getattr(cls, attribute, None), int):
             raise InputError(f"{cls.__name__} must declare `{attribute}`, a whole number.")
-    BACKBONES[name] = cls
+    registry.add("backbone", name, cls)
     jax.clear_caches()  # Compiled code knows a backbone by its name, which may be another's now.
 
 
 def backbone_class(name: str) -> type[Backbone]:
-    if name not in BACKBONES:
-        raise InputError(
-            f"{unknown('backbone', name, BACKBONES)} If it is your own, first import the module "
-            "that calls register_backbone for it."
-        )
-    return BACKBONES[name]
+    return registry.get("backbone", name)

@@ -21,8 +21,9 @@ from pneumojax.benchmarks import reference, run_suite
 from pneumojax.benchmarks.cases import SUITES
 from pneumojax.core import settings
 from pneumojax.data import phantom
-from pneumojax.pipeline import run, storage
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline import storage
+from pneumojax.pipeline.commands import run
+from pneumojax.pipeline.experiment import defaults
 from pneumojax.report import benchmark as page
 from pneumojax.training import checkpoints, search, sharding
 
@@ -68,7 +69,7 @@ def check_search(out: Path) -> str:
 
 
 def check_training(out: Path, precision: str = "float32") -> str:
-    experiment = settings.override(Experiment(), SETTINGS | {"network.precision": precision})
+    experiment = settings.override(defaults(), SETTINGS | {"network.precision": precision})
     record = {"recipe": "cgnet", "preset": "", "command": "scripts/gpu-check"}
     results = run.run(experiment, "phantom", out / "run", record=record, overwrite=True)
     auc = results.metrics["validation"]["auc"]

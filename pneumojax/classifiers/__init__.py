@@ -10,9 +10,10 @@ from pneumojax.classifiers.estimators import (
     Softmax,
     Tree,
 )
-from pneumojax.classifiers.gcn import GCNConfig, GraphClassifier
+from pneumojax.classifiers.gcn import GraphClassifier, SiteGraphClassifier
 from pneumojax.classifiers.gnet import MLP, GNet
 from pneumojax.classifiers.simple import KNN, SitePrior
+from pneumojax.core import registry
 
 __all__ = [
     "KNN",
@@ -22,11 +23,25 @@ __all__ = [
     "Classifier",
     "Estimator",
     "Forest",
-    "GCNConfig",
     "GNet",
     "GraphClassifier",
     "Logistic",
+    "SiteGraphClassifier",
     "SitePrior",
     "Softmax",
     "Tree",
 ]
+
+for _name, _part in {
+    "gnet": GNet,
+    "mlp": MLP,
+    "site_gcn": SiteGraphClassifier,
+    "gcn": GraphClassifier,
+    "softmax": Softmax,
+    "svm": SVM,
+    "knn": KNN,
+    "tree": Tree,
+    "forest": Forest,
+    "boosting": Boosting,
+}.items():
+    registry.add("classifier", _name, _part, built_in=True)

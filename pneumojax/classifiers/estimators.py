@@ -14,9 +14,8 @@ from scipy import special
 from pneumojax.classifiers import trees
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
+from pneumojax.core.steps import Arrays
 from pneumojax.data import Features
-
-Arrays = dict[str, np.ndarray]
 
 
 def standardiser(x: np.ndarray) -> Arrays:
@@ -92,6 +91,12 @@ class Logistic(Estimator):
 @dataclasses.dataclass(frozen=True)
 class Softmax(Logistic):
     """The network's own output. Features that come without one get a logistic regression."""
+
+    def placed(self, after_others: bool) -> Logistic:
+        return Logistic() if after_others else self  # The network's output would ignore them.
+
+    def reads_vectors(self) -> bool:
+        return False
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
         return super().fit(train, labels, key) if train.scores is None else {}

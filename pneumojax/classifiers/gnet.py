@@ -17,9 +17,9 @@ from pneumojax import training
 from pneumojax.backbones import Head, weights
 from pneumojax.backbones.head import Activation
 from pneumojax.core.settings import setting
+from pneumojax.core.steps import Arrays
 from pneumojax.data.dataset import Features
 
-Arrays = dict[str, np.ndarray]
 # Scaled features vary this much in all, so that one learning rate suits any number of them.
 TOTAL_VARIANCE = 100
 
@@ -38,6 +38,9 @@ class GNet(training.TrainConfig):
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
         return self.fit_each([train], labels, key)[0]
+
+    def group_size(self) -> int:
+        return 6  # More gain nothing on a CPU, as their features no longer fit its cache.
 
     def fit_each(self, trains: Sequence[Features], labels: np.ndarray, key: Array) -> list[Arrays]:
         """`fit` on several versions of the same rows, all at once."""

@@ -1,6 +1,7 @@
 """Classifiers that only look up training rows: by their features, or by their site."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Literal
 
 import numpy as np
@@ -21,9 +22,9 @@ class KNN:
         "euclidean", "The distance between features"
     )
 
-    def check(self, train: np.ndarray) -> None:
-        if self.k > len(train):
-            raise InputError(f"knn.k must be at most the {len(train)} training rows; got {self.k}.")
+    def check(self, training_sites: np.ndarray, held_out: Mapping[str, int]) -> None:
+        if self.k > (count := len(training_sites)):
+            raise InputError(f"knn.k must be at most the {count} training rows; got {self.k}.")
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> dict[str, np.ndarray]:
         return {"bank": train.vectors, "labels": labels}
@@ -62,3 +63,6 @@ class SitePrior:
     def predict(self, state: dict[str, np.ndarray], held_out: Features) -> np.ndarray:
         counts = np.vstack([state["counts"], state["counts"].sum(0)])
         return (counts / counts.sum(1, keepdims=True))[site_numbers(state["sites"], held_out.sites)]
+
+    def new_sites(self, state: dict[str, np.ndarray], sites: np.ndarray) -> np.ndarray:
+        return site_numbers(state["sites"], sites) < 0

@@ -37,6 +37,24 @@ Merge = Annotated[
 Sites = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these sites.")]
 
 
+def _load_plugins(context: typer.Context, places: list[str] | None) -> list[str] | None:
+    """A command's are loaded as they are parsed. The root's wait until processes have joined."""
+    for place in places or () if context.parent and not context.resilient_parsing else ():
+        load_api().load_plugin(place)
+    return places
+
+
+Plugins = Annotated[
+    list[str] | None,
+    Option(
+        "--plugin",
+        metavar="MODULE",
+        help="A module or a .py file that registers your own parts; repeatable.",
+        callback=_load_plugins,
+    ),
+]
+
+
 def _version(asked: bool) -> None:
     if asked:
         print(pneumojax.__version__)
@@ -56,10 +74,13 @@ def _root(
     ] = None,
     processes: Annotated[int | None, Option(help="How many processes take part.")] = None,
     process: Annotated[int | None, Option(help="This one's number, from 0.")] = None,
+    plugins: Plugins = None,
 ) -> None:
     """Leak-free classification of chest X-rays and CT with graph methods. Not a medical device."""
     if distributed or (coordinator, processes, process) != (None, None, None):
         load_api().distribute(coordinator, processes, process)
+    for place in plugins or ():
+        load_api().load_plugin(place)
 
 
 def load_api() -> Any:
@@ -97,7 +118,9 @@ def pairs(option: str, form: str, given: Iterable[str] | None) -> dict[str, str]
 def as_keywords(parameters: Mapping[str, Any]) -> dict[str, Any]:
     """A command's parameters as those of its function."""
     given: dict[str, Any] = {
-        name: None if value == [] else value for name, value in parameters.items()
+        name: None if value == [] else value
+        for name, value in parameters.items()
+        if name != "plugins"
     }
     given["settings"] = pairs("--set", "KEY=VALUE, such as graph.k=8", given["settings"])
     return given | {name: ",".join(given[name]) for name in ("classes", "sites") if given.get(name)}

@@ -11,6 +11,7 @@ from pneumojax.cli.base import (
     Merge,
     Out,
     Overwrite,
+    Plugins,
     Sites,
     app,
     as_keywords,
@@ -55,6 +56,7 @@ def run(
     settings: Changes = None,
     no_test: NoTest = False,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Train a recipe and write its model, predictions and report."""
     keywords = as_keywords(locals()) | {"command": command_line()}
@@ -93,6 +95,7 @@ def ablate(
     settings: Changes = None,
     no_test: NoTest = False,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Score a grid of settings, and choose among them on validation rows."""
     keywords = as_keywords(locals()) | {"command": command_line()}

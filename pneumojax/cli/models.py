@@ -12,6 +12,7 @@ from pneumojax.cli.base import (
     Merge,
     Out,
     Overwrite,
+    Plugins,
     Run,
     Sites,
     app,
@@ -41,6 +42,7 @@ def predict(
     site: Site = None,
     settings: Reading = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Classify images that need no labels."""
     load_api().predict(**as_keywords(locals()))
@@ -60,6 +62,7 @@ def evaluate(
     ] = False,
     settings: Reading = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Score a run on an external set, less any rows that it was fitted on."""
     show_results(load_api().evaluate(**as_keywords(locals()), command=command_line()))
@@ -84,6 +87,7 @@ def explain(
     ] = None,
     settings: Reading = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
     """Lay heat maps over images, and show the neighbours that a graph drew on."""
     print(load_api().explain(**as_keywords(locals())).report.absolute())
@@ -93,13 +97,20 @@ def explain(
 def features(
     data: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)],
     out: Annotated[Path, Option(help="The .npz file to write.")],
-    backbone: Annotated[str, Option(help="See `pneumojax list`.")] = "resnet18",
-    image_size: Annotated[int, Option(help="Side of the network's input.")] = 224,
-    weights: Annotated[str, Option(help="imagenet, random or a .safetensors file.")] = "imagenet",
-    seed: Annotated[int, Option(help="Seed of random weights.")] = 0,
+    backbone: Annotated[
+        str | None, Option(help="See `pneumojax list`; by default resnet18.")
+    ] = None,
+    image_size: Annotated[int | None, Option(help="Side of its input; by default 224.")] = None,
+    weights: Annotated[
+        str | None, Option(help="imagenet (the default), random or a .safetensors file.")
+    ] = None,
+    seed: Annotated[int | None, Option(help="Seed of random weights.")] = None,
+    run: Annotated[Path | None, Option(help="A trained run, in place of a backbone.")] = None,
+    fold: Annotated[int | None, Option(help="Which of that run's folds, from 0.")] = None,
     settings: Reading = None,
     overwrite: Overwrite = False,
+    plugins: Plugins = None,
 ) -> None:
-    """Save a backbone's features as a source for later runs."""
+    """Save a backbone's features, or a trained run's, as a source for later runs."""
     load_api().features(**as_keywords(locals()))
     print(out)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import app, load_api, pairs
+from pneumojax.cli.base import Plugins, app, load_api, pairs
 from pneumojax.cli.display import print_table
 from pneumojax.core.errors import InputError
 
@@ -45,7 +45,7 @@ def bench(
 
 
 @app.command("list", epilog="Example: pneumojax list")
-def catalogue() -> None:
+def catalogue(plugins: Plugins = None) -> None:
     """Show the recipes, presets, backbones and settings."""
     for title, rows in load_api().catalogue().items():
         print_table(title, rows)

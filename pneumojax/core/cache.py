@@ -1,7 +1,6 @@
 """The stage cache: a folder for each distinct configuration, input and code."""
 
 import contextlib
-import functools
 import hashlib
 import os
 import secrets
@@ -13,11 +12,10 @@ from pathlib import Path
 import filelock
 import numpy as np
 
-from pneumojax.core import processes
+from pneumojax.core import code, processes
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 
-PACKAGE = Path(__file__).parent.parent
 CHECKSUMS = "pneumojax-checksums"
 
 
@@ -42,10 +40,9 @@ def fingerprint(*parts: object) -> str:
     return digest.hexdigest()[:32]
 
 
-@functools.cache
-def code(*patterns: str) -> str:
-    """A hash of the package's source files that match the glob patterns."""
-    return fingerprint(*(f.read_bytes() for p in patterns for f in sorted(PACKAGE.glob(p))))
+def location(name: str, key: str, module: str) -> Path:
+    """Where a stage's entry is, which depends on all the code that the building module reaches."""
+    return root() / name / fingerprint(key, code.is_ours(module) and code.of_module(module))
 
 
 def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
@@ -54,7 +51,10 @@ def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
     `build` works in a folder that outlives a kill, so it can resume from the folders that it left
     there. That gets its final name only once it is whole. A second run that needs it waits.
     """
-    folder = root() / name / key
+    return _built(location(name, key, build.__module__), build)
+
+
+def _built(folder: Path, build: Callable[[Path], None]) -> Path:
     if _is_whole(folder):
         return folder
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -62,7 +62,7 @@ def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
         if _is_whole(folder):
             return folder
         if folder.exists():
-            log.info("Rebuilding a damaged entry of the cache's %s.", name)
+            log.info("Rebuilding a damaged entry of the cache's %s.", folder.parent.name)
             shutil.rmtree(folder)
         partial = folder.with_suffix(".partial")
         partial.mkdir(exist_ok=True)
@@ -79,7 +79,8 @@ def stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
 
 def joint_stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
     """`stage`, for work that all processes do together. `build` writes only in the first."""
-    if len(set(processes.gathered(np.uint32(zlib.crc32(key.encode()))))) > 1:
+    folder = location(name, key, build.__module__)
+    if len(set(processes.gathered(np.uint32(zlib.crc32(folder.name.encode()))))) > 1:
         raise InputError(
             "The processes differ in their data, settings, library versions or kind of device."
         )
@@ -89,10 +90,9 @@ def joint_stage(name: str, key: str, build: Callable[[Path], None]) -> Path:
             processes.agreed(True)
             build(partial)
 
-        folder = stage(name, key, together)
+        _built(folder, together)
         processes.agreed(False)
         return folder
-    folder = root() / name / key
     while processes.agreed(False):
         build(folder.with_suffix(".partial"))
     return folder

@@ -1,6 +1,7 @@
 """Frozen dataclasses as settings with dotted names, such as `graph.k`."""
 
 import dataclasses
+import functools
 import math
 import re
 import types
@@ -12,9 +13,23 @@ from pneumojax.core.errors import InputError, unknown
 Config = TypeVar("Config")
 
 
-def setting(default: Any, doc: str, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A field with its help text and, for numbers, its inclusive range."""
-    return dataclasses.field(default=default, metadata={"doc": doc, "low": low, "high": high})
+def setting(
+    default: Any,
+    doc: str,
+    low: float = -math.inf,
+    high: float = math.inf,
+    *,
+    key: str | None = None,
+    part: str | None = None,
+) -> Any:
+    """A field with its help text and, for numbers, its inclusive range.
+
+    Args:
+        key: For a part's field, its dotted name if that is not `part.field`.
+        part: The kind of registered part that the setting names.
+    """
+    described = {"doc": doc, "low": low, "high": high, "key": key, "part": part}
+    return dataclasses.field(default=default, metadata=described)
 
 
 class Setting(NamedTuple):
@@ -30,6 +45,10 @@ def walk(config: Any, prefix: str = "") -> Iterator[Setting]:
             yield from walk(value, f"{prefix}{field.name}.")
         else:
             yield Setting(prefix + field.name, value, field)
+
+
+def value_of(config: Any, key: str) -> Any:
+    return functools.reduce(getattr, key.split("."), config)
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

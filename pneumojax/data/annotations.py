@@ -81,6 +81,7 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
         "patients": array(column("patients")),
+        "fitted": np.isin(column("fitted"), ("true", "1")),
         "aliases": array(
             "\t".join(tidy(printable(name)) for name in names.split("\t"))
             for names in annotations.get("aliases", [""] * len(ids))

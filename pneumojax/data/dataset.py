@@ -4,6 +4,7 @@ import dataclasses
 import mmap
 from typing import Any, Self
 
+import jax
 import numpy as np
 
 from pneumojax.core.cache import fingerprint
@@ -54,6 +55,7 @@ class Dataset:
         patients: One name for each person, whichever signs their rows bear.
         aliases: The name that each of those signs gives, apart by tabs.
         subtypes: A finer label, such as `viral`.
+        fitted: Whether the network that made a row's features was trained or validated on it.
         files: The path of each row's image file.
         forms: Each file's container and colour mode, such as `PNG RGBA`.
         originals: For each row, a function that decodes its image at full size; see `original`.
@@ -76,6 +78,7 @@ class Dataset:
     aliases: np.ndarray
     copies: np.ndarray
     subtypes: np.ndarray
+    fitted: np.ndarray
     files: np.ndarray
     forms: np.ndarray
     originals: np.ndarray
@@ -113,9 +116,12 @@ class Dataset:
         return fingerprint(sorted(zip(*(column.tolist() for column in columns), strict=True)))
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclasses.dataclass(frozen=True)
 class Features:
     """What transforms and classifiers see of a row. It has no labels, so they cannot leak any.
+
+    It is a pytree of `vectors` and `scores`. Its text rides along.
 
     Attributes:
         scores: The network's class probabilities, if the vectors came from one of ours.
@@ -135,6 +141,14 @@ class Features:
         return Features(
             self.vectors[rows], scores, self.ids[rows], self.digests[rows], self.sites[rows]
         )
+
+    def tree_flatten(self) -> tuple[tuple[Any, Any], tuple[tuple[str, ...], ...]]:
+        texts = (self.ids, self.digests, self.sites)
+        return (self.vectors, self.scores), tuple(tuple(text.tolist()) for text in texts)
+
+    @classmethod
+    def tree_unflatten(cls, texts: tuple[tuple[str, ...], ...], arrays: tuple[Any, Any]) -> Self:
+        return cls(*arrays, *(np.array(text, str) for text in texts))
 
     def with_vectors(self, vectors: np.ndarray) -> "Features":
         return dataclasses.replace(self, vectors=vectors)

@@ -8,28 +8,29 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import (
+from pneumojax.data import phantom
+from pneumojax.data.annotations import Listing, tidy
+from pneumojax.data.config import DataConfig, Use
+from pneumojax.data.dataset import Dataset
+from pneumojax.data.readers import (
     arrays,
     building,
-    copies,
     folders,
     joining,
     manifests,
-    phantom,
     pneumoniamnist,
     tfds,
     walking,
 )
-from pneumojax.data.annotations import Listing, tidy
-from pneumojax.data.building import Reading
-from pneumojax.data.config import DataConfig, Use
-from pneumojax.data.dataset import Dataset
+from pneumojax.data.readers.building import Reading
+from pneumojax.data.similarity import copies
 
-OneSource = str | os.PathLike[str] | Mapping[str, ArrayLike]
+OneSource = str | os.PathLike[str] | Mapping[str, ArrayLike] | pd.DataFrame
 Source = OneSource | Sequence[OneSource]
 Unlabelled = OneSource | np.ndarray | Sequence[str | os.PathLike[str]]
 
@@ -69,10 +70,10 @@ def read(
             sites = np.where((part.sites == "") | bool(site), name, part.sites)
             part = dataclasses.replace(part, sites=sites)
         parts[name] = part
-    return _with_copies(joining.join(parts) if len(parts) > 1 else part, config)
+    return with_copies(joining.join(parts) if len(parts) > 1 else part, config)
 
 
-def _with_copies(dataset: Dataset, config: DataConfig) -> Dataset:
+def with_copies(dataset: Dataset, config: DataConfig) -> Dataset:
     if config.near_copies:
         return copies.with_near_copies(dataset)
     return dataclasses.replace(dataset, copies=dataset.digests)
@@ -97,7 +98,7 @@ def _is_tfds(source: object) -> bool:
 
 
 def _default_name(source: OneSource, number: int) -> str:
-    if isinstance(source, Mapping):
+    if isinstance(source, Mapping | pd.DataFrame):
         return f"source{number}"
     if _is_tfds(source):
         return tidy(re.sub(r"[/:]", "-", str(source).removeprefix(tfds.PREFIX)))
@@ -106,12 +107,28 @@ def _default_name(source: OneSource, number: int) -> str:
     return tidy(path.parent.name if name.lower() == "manifest" else name)
 
 
+def _read_frame(frame: pd.DataFrame, how: Reading) -> Dataset:
+    """A manifest in memory or, if a column holds an array in each row, those arrays."""
+    frame = frame.reset_index(
+        drop=not any(frame.index.names) or bool({*frame.index.names} & {*frame})
+    )
+    for name in frame.columns if len(frame) else ():
+        if str(name).lower().rstrip("s") in ("feature", "image") and np.ndim(frame[name].iloc[0]):
+            kind = "features" if np.ndim(frame[name].iloc[0]) == 1 else "images"
+            others = {str(key): frame[key].to_numpy(object) for key in frame if key != name}
+            return building.from_arrays(others | {kind: frame[name].tolist()}, "DataFrame", how)
+    listed = manifests.read_frame(frame, how.config, how.use, how.strict)
+    return building.from_files(listed, "DataFrame", how)
+
+
 def _read_one(source: OneSource, how: Reading) -> Dataset:
+    if isinstance(source, pd.DataFrame):
+        return _read_frame(source, how)
     if isinstance(source, Mapping):
         return building.from_arrays(source, "arrays", how)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"A source is {KINDS}, or a mapping of arrays; got {type(source).__name__}."
+            f"A source is {KINDS}, a DataFrame or a mapping of arrays; got {type(source).__name__}."
         )
     if source == "phantom":
         return building.from_arrays(phantom.draw(), "phantom", how)
@@ -140,6 +157,8 @@ def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DE
 
 
 def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
+    if isinstance(inputs, pd.DataFrame) and inputs.select_dtypes("number").shape != inputs.shape:
+        return _read_frame(inputs, how)
     if hasattr(inputs, "shape") and np.ndim(inputs) > 1:  # type: ignore[arg-type]
         array = np.asarray(inputs)
         inputs = {"features" if array.ndim == 2 else "images": array}
@@ -186,5 +205,5 @@ def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> 
         and not manifests.find_manifest(folder)
         and all(file.parent == folder for file in walking.files_below(folder).images)
     ):
-        return _with_copies(_read_loose(folder, Reading(image_size, config)), config)
+        return with_copies(_read_loose(folder, Reading(image_size, config)), config)
     return read(source, image_size, config)

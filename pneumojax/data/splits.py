@@ -118,6 +118,18 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
     return Split(kind, folds, notes, sites or [str(number) for number in range(len(folds))])
 
 
+def without_test(dataset: Dataset, config: SplitConfig, validated: bool) -> Split:
+    """One fold of all the rows, for a caller that holds out its own test."""
+    train = ~under_two_labels(dataset, np.ones(len(dataset), bool))
+    drawn = np.zeros_like(train)
+    if validated:
+        drawn = _drawn(dataset, train, link_groups(dataset), config.validation, config.seed + 1)
+    fold = _checked_fold(
+        dataset, train & ~drawn, drawn, np.zeros_like(train), ("validation",) * validated
+    )
+    return Split("none", [fold], [], ["0"])
+
+
 def _site_names(dataset: Dataset) -> list[str]:
     sites = sorted(set(dataset.sites.tolist()) - {""})
     if len(sites) < 2:
@@ -221,7 +233,11 @@ def _too_few(dataset: Dataset, train: np.ndarray, validation: np.ndarray, share:
 
 
 def _checked_fold(
-    dataset: Dataset, train: np.ndarray, validation: np.ndarray, test: np.ndarray
+    dataset: Dataset,
+    train: np.ndarray,
+    validation: np.ndarray,
+    test: np.ndarray,
+    needed: tuple[str, ...] = SPLITS[1:],
 ) -> Fold:
     for name in np.unique(dataset.labels).tolist():
         if name not in dataset.labels[train]:
@@ -230,7 +246,7 @@ def _checked_fold(
                 "are set aside. Add rows of it, or remove the class." + _how_linked(dataset)
             )
     for name, rows in (("validation", validation), ("test", test)):
-        if not rows.any():
+        if name in needed and not rows.any():
             raise InputError(
                 f"The {name} split is empty: {dataset.name} has too few separate "
                 "patients or images. Add more, or use fewer folds." + _how_linked(dataset)

@@ -5,38 +5,74 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import jraph
 from flax import nnx
 from jax import Array
+from jax.typing import ArrayLike
+from jaxtyping import Float, Real
 
-from pneumojax.kernels.chebyshev import clenshaw, recurrence
+from pneumojax.graphs import laplacians
+from pneumojax.graphs.graph import Graph
+from pneumojax.kernels.chebyshev import Times, as_times, clenshaw, recurrence
 from pneumojax.kernels.geometry import matmul
 
-# A scaled Laplacian's product with the term at the given position, such as a `Laplacian`.
-Operator = Callable[[Array, Any], Array]
+
+def _on_nodes(layers: Callable[[Times, Array], Array], laplacian: Any, x: Any) -> Any:
+    """Layers on a Laplacian in any form, or on a graph's. A `GraphsTuple` can bring its nodes."""
+    if x is None:
+        if not isinstance(laplacian, jraph.GraphsTuple):
+            raise ValueError("Give the node features, or a GraphsTuple that holds them.")
+        return laplacian._replace(nodes=_on_nodes(layers, laplacian, laplacian.nodes))
+    if isinstance(laplacian, jraph.GraphsTuple):
+        laplacian = laplacians.laplacian(laplacian._replace(nodes=x))
+    elif isinstance(laplacian, Graph):
+        laplacian = laplacians.laplacian(laplacian)
+    return layers(as_times(laplacian), jnp.asarray(x) * 1.0)
 
 
 class ChebConv(nnx.Module):
     """`Σ_j T_j(L) x W_j + bias` for `j` from 0 to `order`. PyG calls that `K = order + 1`.
 
-    Attributes:
+    Args:
         weights_first: Apply the weights before the graph, so that only `outputs` columns go over
-            it. The result is the same, and quicker if those columns are fewer.
+            it. The result is the same. By default this is done if those columns are fewer.
     """
 
     def __init__(
-        self, inputs: int, outputs: int, order: int, *, weights_first: bool = False, rngs: nnx.Rngs
+        self,
+        inputs: int,
+        outputs: int,
+        order: int,
+        *,
+        weights_first: bool | None = None,
+        rngs: nnx.Rngs,
     ):
         glorot = nnx.initializers.glorot_uniform(batch_axis=0)
         self.kernel = nnx.Param(glorot(rngs.params(), (order + 1, inputs, outputs)))
         self.bias = nnx.Param(jnp.zeros(outputs))
-        self.order, self.weights_first = order, weights_first
+        self.order = order
+        self.weights_first = outputs < inputs if weights_first is None else weights_first
 
-    def terms(self, laplacian: Operator, x: Array) -> list[Array]:
+    def __call__(
+        self, laplacian: Any, x: Real[ArrayLike, "n inputs"] | None = None
+    ) -> Float[Array, "n outputs"] | jraph.GraphsTuple:
+        """
+        Args:
+            laplacian: What `laplacian` returns, or a dense or BCOO matrix that is scaled already.
+                Of a `Graph` or a `GraphsTuple`, it is taken here. A `GraphsTuple` with no `x`
+                comes back with the output as its nodes.
+        """
+        return _on_nodes(self.filtered, laplacian, x)
+
+    def filtered(self, times: Times, x: Array) -> Array:
+        return self.combine(self.terms(times, x))
+
+    def terms(self, times: Times, x: Array) -> list[Array]:
         """`order + 1` arrays, of which all but the last go over the graph in turn."""
         if not self.weights_first:
-            return recurrence(laplacian, x, self.order)
+            return recurrence(times, x, self.order)
         signals = matmul(x, jnp.hstack(list(self.kernel[...])))
-        return clenshaw(laplacian, signals.reshape(len(x), self.order + 1, -1).swapaxes(0, 1))
+        return clenshaw(times, signals.reshape(len(x), self.order + 1, -1).swapaxes(0, 1))
 
     def combine(self, terms: list[Array]) -> Array:
         total = terms[-1]
@@ -44,36 +80,46 @@ class ChebConv(nnx.Module):
             total = matmul(jnp.hstack(terms), jnp.vstack(list(self.kernel[...])))
         return total + self.bias[...][None]
 
-    def __call__(self, laplacian: Operator, x: Array) -> Array:
-        return self.combine(self.terms(laplacian, x))
-
 
 class GCN(nnx.Module):
     """Two Chebyshev layers, with ReLU and dropout between them."""
 
-    def __init__(self, widths: tuple[int, int, int], order: int, dropout: float, rngs: nnx.Rngs):
-        inputs, hidden, classes = widths
-        narrow = classes < hidden
-        self.first = ChebConv(inputs, hidden, order, rngs=rngs)
-        self.second = ChebConv(hidden, classes, order, weights_first=narrow, rngs=rngs)
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int,
+        outputs: int,
+        order: int,
+        *,
+        dropout: float = 0.0,
+        rngs: nnx.Rngs,
+    ):
+        self.first = ChebConv(inputs, hidden, order, weights_first=False, rngs=rngs)
+        self.second = ChebConv(hidden, outputs, order, rngs=rngs)
         self.dropout = dropout
 
-    def __call__(self, laplacian: Operator, first_terms: list[Array]) -> tuple[Array, list[Array]]:
-        """Logits, and the second layer's terms.
+    def __call__(
+        self,
+        laplacian: Any,
+        x: Real[ArrayLike, "n inputs"] | None = None,
+        key: Array | None = None,
+    ) -> Float[Array, "n outputs"] | jraph.GraphsTuple:
+        """Logits, for any graph that `ChebConv` takes. A key turns dropout on."""
 
-        The first layer's terms depend on no weight, so they are computed once and given here.
-        """
-        terms = self.second.terms(laplacian, self._hidden(first_terms))
-        return self.second.combine(terms), terms
+        def layers(times: Times, x: Array) -> Array:
+            return self.second.filtered(times, self.hidden(self.first.terms(times, x), key))
 
-    def training_logits(self, laplacian: Operator, first_terms: list[Array], key: Array) -> Array:
-        """Logits under dropout, less that of the first class.
+        return _on_nodes(layers, laplacian, x)
+
+    def hidden(self, first_terms: list[Array], key: Array | None = None) -> Array:
+        """On a fixed graph the first layer's terms depend on no weight, and can be kept."""
+        values = jax.nn.relu(self.first.combine(first_terms))
+        return nnx.Dropout(self.dropout)(values, deterministic=key is None, rngs=key)
+
+    def relative_logits(self, times: Times, first_terms: list[Array], key: Array | None) -> Array:
+        """The logits less that of the first class.
 
         The probabilities are the same, and with two classes only one column goes over the graph.
         """
-        hidden = nnx.Dropout(self.dropout)(self._hidden(first_terms), deterministic=False, rngs=key)
         relative = jax.tree.map(lambda array: array[..., 1:] - array[..., :1], self.second)
-        return jnp.pad(relative(laplacian, hidden), ((0, 0), (1, 0)))
-
-    def _hidden(self, first_terms: list[Array]) -> Array:
-        return jax.nn.relu(self.first.combine(first_terms))
+        return jnp.pad(relative.filtered(times, self.hidden(first_terms, key)), ((0, 0), (1, 0)))

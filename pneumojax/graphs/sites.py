@@ -14,11 +14,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from scipy import sparse
+from jax.typing import ArrayLike
+from jaxtyping import Int, Real
 
 from pneumojax.core.errors import InputError
-from pneumojax.graphs.config import MAX_EDGES
-from pneumojax.graphs.laplacian import Adjacency, inverse_root, weighted_graph
+from pneumojax.graphs.adjacency import SymmetricBlocks
+from pneumojax.graphs.graph import MAX_EDGES, Graph
+from pneumojax.graphs.laplacians import inverse_root
 from pneumojax.kernels import geometry
 from pneumojax.kernels.loops import map_blocks
 
@@ -53,17 +55,18 @@ class Similarity(NamedTuple):
 
 
 @jax.jit
-def correlation_points(x: np.ndarray, training: np.ndarray) -> Array:
+def correlation_points(x: ArrayLike, training: ArrayLike) -> Array:
     """Rows whose squared distances are twice the correlation distances between those of `x`."""
     return geometry.embed(x, training, "correlation")[0]
 
 
-def mean_distances(nodes: Nodes) -> tuple[float, float]:
+@jax.jit
+def mean_distances(nodes: Nodes) -> tuple[Array, Array]:
     """The mean of each ρ over all pairs of rows, without forming the pairs."""
     n = len(nodes.points)
     # The i-th smallest value is the larger one in i pairs, and the smaller one in n - 1 - i.
-    gaps = (2 * np.arange(n) - n + 1) @ np.sort(nodes.scores.astype(float), 0)
-    return nodes.points.astype(float).var(0, ddof=1).sum(), gaps.sum() / (n * (n - 1))
+    gaps = geometry.matmul((2 * jnp.arange(n) - n + 1) / n, jnp.sort(nodes.scores, 0))
+    return nodes.points.var(0, ddof=1).sum(), gaps.sum() / (n - 1)
 
 
 def edge_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Array:
@@ -102,20 +105,44 @@ def check_complete(sites: np.ndarray) -> None:
         )
 
 
-def site_graph(nodes: Nodes, similarity: Similarity, k: int | None) -> Adjacency:
-    """The graph of rows that are sorted by site, with no self-loops.
+def site_graph(
+    x: Real[ArrayLike, "n features"],
+    scores: Real[ArrayLike, "n classes"],
+    sites: Int[np.ndarray, " n"],
+    *,
+    k: int | None = None,
+    labels: Int[ArrayLike, " n"] | None = None,
+    a: float = 0.5,
+    b: float = 0.5,
+    sigma: float | None = None,
+) -> Graph | SymmetricBlocks:
+    """The multi-site graph, with no self-loops, for `laplacian`.
 
-    Without `k` it is dense blocks. With it, an edge stays if it is among the `k` strongest of
-    either end.
+    Args:
+        scores: Each row's class probabilities.
+        sites: Each row's site, in ascending order. It sets the shapes, so it cannot be traced.
+        k: Keep each row's strongest edges, as a `Graph`. Without it, sites are dense blocks.
+        labels: Double the edges within a class. -1 stands for a row with none.
+        sigma: By default, each distance's mean.
     """
+    if (np.diff(sites) < 0).any() or sites[0] < 0:
+        raise ValueError("Sites are numbers from 0, and the rows must be sorted by them.")
+    classes = np.full(len(sites), UNKNOWN) if labels is None else labels
+    nodes = Nodes(correlation_points(x, x), jnp.asarray(scores), classes, sites)
+    sigmas = mean_distances(nodes) if sigma is None else (sigma, sigma)
+    return connect(nodes, Similarity(a, b, *sigmas), k)
+
+
+def connect(nodes: Nodes, similarity: Similarity, k: int | None) -> Graph | SymmetricBlocks:
+    """`site_graph`, from its parts."""
     parts = blocks(nodes.sites)
+    each = tuple(nodes.take(part) for part in parts)
     if k is None:
         check_complete(nodes.sites)
-        return _complete(tuple(nodes.take(part) for part in parts), similarity)
-    found = [_strongest(nodes.take(p), similarity, min(k, p.stop - p.start)) for p in parts]
-    directed = sparse.block_diag([_matrix(*map(np.asarray, pair)) for pair in found], "csr")
-    both = directed.maximum(directed.T).tocoo()
-    return weighted_graph(both.col, both.row, both.data, len(nodes.sites))
+        return SymmetricBlocks(_complete(each, similarity))
+    found = [_strongest(own, similarity, p.start, k) for own, p in zip(each, parts, strict=True)]
+    indices, weights = map(jnp.concatenate, zip(*found, strict=True))
+    return Graph(indices, weights)
 
 
 def _within(rows: Array, receivers: Nodes, nodes: Nodes, similarity: Similarity) -> Array:
@@ -129,19 +156,19 @@ def _complete(parts: tuple[Nodes, ...], similarity: Similarity) -> tuple[Array, 
     return tuple(_within(jnp.arange(len(part.sites)), part, part, similarity) for part in parts)
 
 
-@functools.partial(jax.jit, static_argnums=2)
-def _strongest(nodes: Nodes, similarity: Similarity, k: int) -> tuple[Array, Array]:
+@functools.partial(jax.jit, static_argnums=3)
+def _strongest(
+    nodes: Nodes, similarity: Similarity, start: ArrayLike, k: int
+) -> tuple[Array, Array]:
+    """The indices and weights of one block's rows, of which the first is number `start`."""
     n = len(nodes.sites)
-    return map_blocks(
-        lambda rows: lax.top_k(_within(rows, nodes.take(rows), nodes, similarity), k),
+    weights, indices = map_blocks(
+        lambda rows: lax.top_k(_within(rows, nodes.take(rows), nodes, similarity), min(k, n)),
         jnp.arange(n),
         block=max(1, PAIRS_AT_ONCE // n),
     )
-
-
-def _matrix(weights: np.ndarray, columns: np.ndarray) -> sparse.csr_array:
-    n, k = weights.shape
-    return sparse.csr_array((weights.ravel(), columns.ravel(), k * np.arange(n + 1)), (n, n))
+    empty = ((0, 0), (0, max(0, k - n)))
+    return jnp.pad(indices, empty) + start, jnp.pad(weights, empty)
 
 
 def received(

@@ -1,61 +1,150 @@
 """Dense k-NN graphs, and CGNet's reconstruction over them."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int, Real
 
 from pneumojax.kernels import geometry, selection
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import map_blocks, on_cpu, repair
-from pneumojax.kernels.neighbors import by_subtraction
+from pneumojax.kernels.neighbors import by_subtraction, neighbors_of_row, searchable
+
+LONGEST_COUNTED = (
+    512  # Counting is cubic in a batch's size, and up to here quicker than XLA's sort.
+)
+
+
+def reconstruction(own: Array, received: Array, k: ArrayLike) -> Array:
+    """CGNet's Eq. 13, `(A + I) F / k`, from a row's part of `F` and its part of `A F`."""
+    return (own + received) / k
+
+
+def plain_adjacency(x: Array, k: int, metric: Metric = "euclidean") -> Array:
+    """The definition of `knn_adjacency`."""
+
+    def row(number: Array) -> Array:
+        return jnp.zeros(len(x)).at[neighbors_of_row(x[number], x, k, metric, number)[0]].set(1)
+
+    return jax.vmap(row)(jnp.arange(len(x)))
+
+
+def plain_reconstruction(batch: Array, k: int) -> Array:
+    """The definition of `reconstruct_features`, for one batch."""
+
+    def row(number: Array) -> Array:
+        neighbors, _ = neighbors_of_row(batch[number], batch, k, skip=number)
+        return reconstruction(batch[number], batch[neighbors].sum(0), k)
+
+    return jax.vmap(row)(jnp.arange(len(batch)))
 
 
 @functools.partial(jax.jit, static_argnames=("k", "metric"))
-def knn_adjacency(x: ArrayLike, k: int, *, metric: Metric = "euclidean") -> Array:
-    """The `[n, n]` matrix with a one at `[i, j]` where `j` is among the `k` nearest to `i`.
+def knn_adjacency(
+    x: Real[ArrayLike, "n features"], k: int, *, metric: Metric = "euclidean"
+) -> Float[Array, "n n"]:
+    """The matrix with a one at `[i, j]` where `j` is among the `k` nearest to `i`.
 
     Every row has exactly `k` ones, and the diagonal is zero.
 
     >>> knn_adjacency(jnp.array([[0.0], [1.0], [3.0]]), 1).tolist()
     [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 1.0, 0.0]]
     """
-    points, _ = geometry.embed(x, None, metric)
+    points = lax.stop_gradient(geometry.embed(x, None, metric)[0])
     geometry.check_k(k, len(points) - 1)
-    return _neighborhoods(points[None], k, 1.0)[0].T - jnp.eye(len(points), dtype=jnp.float32)
+    return _neighborhoods(points[None], jnp.array([k]), jnp.array([len(points)]), k)[0].T
 
 
-@functools.partial(jax.jit, static_argnames=("k", "batch_size"))
-def reconstruct_features(x: ArrayLike, k: int, *, batch_size: int) -> Array:
+def reconstruct_features(
+    x: Real[ArrayLike, "n features"],
+    k: Int[ArrayLike, "*grid"],
+    *,
+    batch_size: int,
+    metric: Metric = "euclidean",
+    count: Int[ArrayLike, ""] | None = None,
+) -> Float[Array, "*grid n features"]:
     """CGNet's `(A + I) F / k` (Eq. 13 and 16) over consecutive batches of rows.
 
     `A` is `knn_adjacency` of a batch. In a short last batch, `k` is at most the batch's size less
     one, and that `k` divides. A batch of one row is unchanged. A row that holds NaN or infinity is
     the farthest from every other, so it reaches only the rows that have no other to take.
 
+    Args:
+        k: It may be traced. A vector of them gives a result for each, and ranks the rows once.
+        count: Only this many of the first rows are real. The others, which must be finite, pad
+            the array to a shape that is compiled already, and their results mean nothing.
+
     >>> reconstruct_features(jnp.array([[0.0], [1.0], [3.0]]), 1, batch_size=3).ravel().tolist()
     [1.0, 1.0, 4.0]
     """
+    if not isinstance(k, jax.core.Tracer):
+        for each in np.ravel(k).tolist():
+            geometry.check_k(each, batch_size - 1)
+    return _reconstruct(x, k, count, batch_size, metric)
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _reconstruct(
+    x: ArrayLike, k: ArrayLike, count: ArrayLike | None, batch_size: int, metric: Metric
+) -> Array:
     rows = geometry.as_rows(x)
-    geometry.check_k(k, batch_size - 1)
-    whole, rest = divmod(len(rows), batch_size)
-    parts = []
-    if whole:
-        batches = rows[: whole * batch_size].reshape(whole, batch_size, -1)
-        block = max(1, (2**20 if on_cpu() else 2**26) // batch_size**2)
-        done = map_blocks(functools.partial(_reconstruct, k=k), batches, block=block)
-        parts.append(done.reshape(whole * batch_size, -1))
-    if rest:
-        last = rows[-rest:]
-        parts.append(last if rest == 1 else _reconstruct(last[None], min(k, rest - 1))[0])
-    return jnp.concatenate(parts)
+    n, size = len(rows), min(batch_size, len(rows))
+
+    def batched(array: Array) -> Array:
+        return jnp.pad(array, ((0, -n % size), (0, 0))).reshape(-1, size, array.shape[1])
+
+    def some(sizes: Array, batches: Array, points: Array | None = None) -> Array:
+        points = lax.stop_gradient(batches if points is None else points)
+
+        def given(adjacency: Callable[[Array], Array], k: Array) -> Array:
+            ks = jnp.clip(k, 0, sizes - 1)
+            received = _received(adjacency(ks), batches)
+            return reconstruction(batches, received, jnp.maximum(ks, 1)[:, None, None])
+
+        if not jnp.ndim(k):
+            return given(lambda ks: _neighborhoods(points, ks, sizes, size - 1), jnp.asarray(k))
+        ranks = _ranks(points, sizes)
+        cut = functools.partial(given, lambda ks: 1.0 * (ranks < ks[:, None, None]))
+        return jnp.moveaxis(lax.map(cut, k), 0, 1)
+
+    sizes = jnp.clip((n if count is None else count) - jnp.arange(0, n, size), 1, size)
+    sets = [rows] if "euclidean" in metric else [rows, geometry.embed(rows, None, metric)[0]]
+    block = max(1, (2**20 if on_cpu() else 2**26) // size**2)
+    found = map_blocks(some, sizes, *map(batched, sets), block=block)
+    return jnp.moveaxis(found, 0, -3).reshape(*jnp.shape(k), -1, rows.shape[1])[..., :n, :]
 
 
-def _reconstruct(batches: Array, k: int) -> Array:
-    weights = _neighborhoods(batches, k, 1 / k)
+def _ranks(points: Array, sizes: Array) -> Array:
+    """At `[batch, j, i]`, the place of `j` among the neighbours of `i`, counted from 0."""
+    n = points.shape[1]
+    numbers = jnp.arange(n)
 
+    def rank(pair: tuple[Array, Array]) -> Array:
+        batch, size = pair
+        squared = map_blocks(
+            lambda rows: geometry.squared_differences(rows, batch[None]),
+            batch,
+            block=2**23 // batch.size + 1,
+        )
+        allowed = (numbers[:, None] < size) & (numbers[:, None] != numbers[None])
+        keys = selection.to_keys(searchable(squared, allowed))
+        if n > LONGEST_COUNTED:
+            return jnp.argsort(jnp.argsort(keys, 0, stable=True), 0).astype(jnp.int32)
+
+        def add(ranks: Array, j: Array) -> tuple[Array, None]:
+            return ranks + (keys[j, None] < keys + (j < numbers)[:, None]), None
+
+        return lax.scan(add, jnp.zeros_like(keys), numbers, unroll=8)[0]
+
+    return lax.map(rank, (points, sizes))
+
+
+def _received(weights: Array, batches: Array) -> Array:
     def with_gaps() -> Array:
         finite = jnp.isfinite(batches)
         spoilt = _transposed_product(weights, 1.0 - finite) > 0
@@ -63,9 +152,9 @@ def _reconstruct(batches: Array, k: int) -> Array:
             spoilt, jnp.nan, _transposed_product(weights, jnp.where(finite, batches, 0))
         )
 
-    # Zero times NaN is NaN, so the plain product would carry one row's gap to its whole batch.
-    plain = functools.partial(_transposed_product, weights, batches)
-    return lax.cond(jnp.isfinite(batches.sum()), plain, with_gaps)
+    # Zero times NaN is NaN, so the product carries one row's gap to its whole batch.
+    product = _transposed_product(weights, batches)
+    return lax.cond(jnp.isfinite(product[:, 0]).all(), lambda: product, with_gaps)
 
 
 def _transposed_product(a: Array, b: Array) -> Array:
@@ -73,32 +162,38 @@ def _transposed_product(a: Array, b: Array) -> Array:
     return lax.dot_general(a, b, (((1,), (1,)), ((0,), (0,))), precision=lax.Precision.HIGHEST)
 
 
-def _neighborhoods(points: Array, k: int, weight: float) -> Array:
-    """`weight (A + I)ᵀ` for each batch of `points [batches, n, f]`.
+def _neighborhoods(points: Array, ks: Array, sizes: Array, most: int) -> Array:
+    """`Aᵀ` for the first `sizes` rows of each batch of `points [batches, n, f]`.
 
     A mask needs no ranking, only a threshold between the k-th distance and the next. Rows where
-    those two are too close to tell apart are redone exactly.
+    those two are too close to tell apart are redone exactly. No `k` is above `most`.
     """
-    points = lax.stop_gradient(points)
     batches, n, width = points.shape
-    if k == n - 1:
-        return jnp.full((batches, n, n), weight, jnp.float32)
-    centre = points[:, :16].mean(1, keepdims=True)  # Any central point removes an offset.
+    numbers = jnp.arange(n)
+    real, ks = numbers[None] < sizes[:, None], ks[:, None]
+    first = real[:, :16, None]  # Any central point removes an offset.
+    centre = (points[:, :16] * first).sum(1, keepdims=True) / first.sum(1, keepdims=True)
     centred = lax.optimization_barrier((points - centre).mT)
     gram = _transposed_product(centred, centred)
     norms = jnp.diagonal(gram, axis1=1, axis2=2)
-    keys = selection.to_words(selection.to_keys(norms[:, None] + norms[..., None] - 2 * gram))
-    outside = selection.from_keys(selection.threshold(keys, k + 1))
+    squared = norms[:, None] + jnp.where(real, norms, jnp.inf)[..., None] - 2 * gram
+    keys = selection.to_words(selection.to_keys(squared))
+    outside = selection.from_keys(selection.threshold(keys, ks + 1))
     limit = selection.to_keys(
         jnp.maximum(outside - geometry.screen_error(norms, outside, width), 0)
     )
-    doubtful = (selection.count_below(keys, limit) != k + 1) | ~(limit > 0) | jnp.isnan(outside)
-    mask = jnp.where(keys.reshape(batches, -1, n)[:, :n] < limit[:, None], jnp.float32(weight), 0)
+    doubtful = (selection.count_below(keys, limit) != ks + 1) | ~(limit > 0) | jnp.isnan(outside)
+    everyone = ks == sizes[:, None] - 1
+    near = keys.reshape(batches, -1, n)[:, :n] < limit[:, None]
+    chosen = jnp.where(everyone[..., None], real[..., None], near)
+    mask = (chosen & (numbers[:, None] != numbers[None])[None]).astype(jnp.float32)
 
     def mend(mask: Array, at: Array) -> Array:
         batch, row = jnp.divmod(at, n)
-        indices, _ = by_subtraction(points[batch, row], points[batch], row, k)
-        chosen = jnp.concatenate([indices, row[:, None]], 1)
-        return mask.at[batch, :, row].set(0).at[batch[:, None], chosen, row[:, None]].set(weight)
+        allowed = real[batch] & (numbers[None] != row[:, None])
+        indices, _ = by_subtraction(points[batch, row], points[batch], allowed, most)
+        kept = (jnp.arange(most)[None] < ks[batch]).astype(jnp.float32)
+        return mask.at[batch, :, row].set(0).at[batch[:, None], indices, row[:, None]].set(kept)
 
-    return repair(doubtful.ravel(), mend, mask, min(4, 2**25 // points[0].size))
+    flags = (doubtful & real & ~everyone).ravel()
+    return repair(flags, mend, mask, min(4, 2**25 // points[0].size)) if most else mask

@@ -2,41 +2,69 @@
 
 import functools
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float, Real
 
 from pneumojax.kernels import geometry
 
+# A scaled Laplacian's product with a term. The term's number lets an operator use a stored product.
+Times = Callable[[Array, Any], Array]
 
-@functools.partial(jax.jit, static_argnames="order")
-def chebyshev_basis(laplacian: ArrayLike, x: ArrayLike, order: int) -> Array:
-    """`T_0(L) x` to `T_order(L) x`, as `[order + 1, n, f]`, by `T_j = 2 L T_(j-1) - T_(j-2)`.
+
+def plain_basis(laplacian: Array, x: Array, order: int) -> Array:
+    """The definition of `chebyshev_basis`, with each polynomial as a matrix."""
+    polynomials = [jnp.eye(len(x)), laplacian]
+    for _ in range(order - 1):
+        polynomials.append(2 * geometry.matmul(laplacian, polynomials[-1]) - polynomials[-2])
+    return jax.vmap(geometry.matmul, (0, None))(jnp.stack(polynomials[: order + 1]), x)
+
+
+def chebyshev_basis(
+    laplacian: Any, x: Real[ArrayLike, "n features"], order: int
+) -> Float[Array, "{order}+1 n features"]:
+    """`T_0(L) x` to `T_order(L) x`, by `T_j = 2 L T_(j-1) - T_(j-2)`.
 
     Args:
-        laplacian: `[n, n]`, already scaled to eigenvalues within [-1, 1].
-        x: Node features, `[n, f]`.
+        laplacian: Already scaled to eigenvalues within [-1, 1]: a dense or BCOO matrix `[n, n]`,
+            or a function that multiplies by it, as `graphs.laplacian` returns.
         order: The highest degree; static under `jit`.
 
     >>> chebyshev_basis(jnp.array([[0.5]]), jnp.array([[1.0]]), 2).ravel().tolist()
     [1.0, 0.5, -0.5]
     """
-    matrix, features = geometry.as_rows(laplacian), geometry.as_rows(x)
-    n, width = features.shape
-    if matrix.shape != (n, n):
-        raise ValueError(f"{n} nodes need a Laplacian of shape {(n, n)}, got {matrix.shape}.")
     if order < 0:
         raise ValueError(f"order must be 0 or more, got {order}.")
+    if callable(laplacian) and not isinstance(laplacian, tuple):  # `jit` takes only pytrees.
+        return jnp.stack(recurrence(as_times(laplacian), geometry.as_rows(x), order))
+    return _basis(laplacian, x, order)
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _basis(laplacian: Any, x: ArrayLike, order: int) -> Array:
+    features = geometry.as_rows(x)
+    n, width = features.shape
+    if (shape := getattr(laplacian, "shape", (n, n))) != (n, n):
+        raise ValueError(f"{n} nodes need a Laplacian of shape {(n, n)}, got {shape}.")
     # A product with a ragged last vector is slower than one with a few zero columns.
     padded = jnp.pad(features, ((0, 0), (0, -width % 8 if width > 8 else 0)))
-    terms = recurrence(lambda term, _: geometry.matmul(matrix, term), padded, order)
-    return jnp.stack([term[:, :width] for term in terms])
+    return jnp.stack([term[:, :width] for term in recurrence(as_times(laplacian), padded, order)])
 
 
-def recurrence(times: Callable[[Array, int], Array], x: Array, order: int) -> list[Array]:
-    """The terms for a Laplacian in any form. `times` takes a term and its degree."""
+def as_times(laplacian: Any) -> Times:
+    if callable(laplacian):
+        return lambda term, _: laplacian(term)
+    if hasattr(laplacian, "todense"):
+        return lambda term, _: laplacian @ term
+    return lambda term, _: geometry.matmul(geometry.as_rows(laplacian), term)
+
+
+def recurrence(times: Times, x: Array, order: int) -> list[Array]:
+    """The terms for a Laplacian in any form."""
     terms = [x]
     for degree in range(order):
         product = times(terms[-1], degree)
@@ -44,7 +72,7 @@ def recurrence(times: Callable[[Array, int], Array], x: Array, order: int) -> li
     return terms
 
 
-def clenshaw(times: Callable[[Array, Array], Array], signals: Array) -> list[Array]:
+def clenshaw(times: Times, signals: Array) -> list[Array]:
     """Clenshaw's partial sums, of which the last is `Σ_j T_j(L) signals[j]`.
 
     That takes one product for each degree, where a recurrence for each signal would take many.

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float, Real
 
 from pneumojax.kernels import geometry
 from pneumojax.kernels.geometry import Metric
@@ -16,15 +17,31 @@ TILE = 32
 CLOSE = 1 / 16
 
 
+def distance(a: Array, b: Array, metric: Metric = "euclidean") -> Array:
+    """The definition of each metric, for one pair of rows."""
+    if metric == "correlation":
+        return distance(a - a.mean(), b - b.mean(), "cosine")
+    if metric == "cosine":
+        return 1 - jnp.sum(a * b) / (jnp.linalg.norm(a) * jnp.linalg.norm(b))
+    squared = jnp.sum((a - b) ** 2)
+    return squared if metric == "sqeuclidean" else jnp.sqrt(squared)
+
+
+def plain_distances(x: Array, y: Array, metric: Metric = "euclidean") -> Array:
+    """The definition of `pairwise_distances`."""
+    return jax.vmap(lambda a: jax.vmap(lambda b: distance(a, b, metric))(y))(x)
+
+
 @functools.partial(jax.jit, static_argnames="metric")
 def pairwise_distances(
-    x: ArrayLike, y: ArrayLike | None = None, *, metric: Metric = "euclidean"
-) -> Array:
-    """Distances `[n, m]` from each row of `x` to each row of `y`, or of `x` without it.
+    x: Real[ArrayLike, "n features"],
+    y: Real[ArrayLike, "m features"] | None = None,
+    *,
+    metric: Metric = "euclidean",
+) -> Float[Array, "n m"]:
+    """Distances from each row of `x` to each row of `y`, or of `x` without it.
 
     Args:
-        x: `[n, features]`.
-        y: `[m, features]`.
         metric: `euclidean`, `sqeuclidean`, `cosine` or `correlation`. Under the last two, a row
             with no direction (all zero, or constant) is at 1 from other rows and 0 from its like.
 

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int, Real
 
 from pneumojax.kernels import geometry, screening, selection
+from pneumojax.kernels.distances import distance
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import map_blocks, on_cpu, repair
 
@@ -19,23 +21,34 @@ LONGEST_TILED = 256  # Ranking by counting is quadratic in the shortlist's lengt
 
 
 class Neighbors(NamedTuple):
-    """Row numbers and distances, both `[n, k]`, nearest first."""
+    """Row numbers and distances, nearest first."""
 
-    indices: Array
-    distances: Array
+    indices: Int[Array, "n k"]
+    distances: Float[Array, "n k"]
+
+
+def neighbors_of_row(
+    row: Array, points: Array, k: int, metric: Metric = "euclidean", skip: ArrayLike = -1
+) -> Neighbors:
+    """The definition of `nearest_neighbors`, for one row. The point `skip` is passed over."""
+    distances = jax.vmap(lambda point: distance(row, point, metric))(points)
+    order = jnp.argsort(jnp.where(jnp.arange(len(points)) == skip, jnp.inf, distances), stable=True)
+    return Neighbors(order[:k], distances[order[:k]])
 
 
 @functools.partial(jax.jit, static_argnames=("k", "metric"))
 def nearest_neighbors(
-    x: ArrayLike, k: int, *, reference: ArrayLike | None = None, metric: Metric = "euclidean"
+    x: Real[ArrayLike, "n features"],
+    k: int,
+    *,
+    reference: Real[ArrayLike, "m features"] | None = None,
+    metric: Metric = "euclidean",
 ) -> Neighbors:
     """The `k` rows of `reference` nearest to each row of `x`.
 
     Args:
-        x: Queries, `[n, features]`.
         k: The number of neighbours; static under `jit`.
-        reference: Rows to search, `[m, features]`. Without it `x` is searched, and a row is not
-            its own neighbour.
+        reference: Rows to search. Without it `x` is searched, and a row is not its own neighbour.
         metric: As for `pairwise_distances`.
 
     >>> nearest_neighbors(jnp.array([[0.0], [1.0], [3.0]]), 1).indices.ravel().tolist()
@@ -51,15 +64,14 @@ def nearest_neighbors(
     )
 
 
-def by_subtraction(queries: Array, points: Array, skip: Array, k: int) -> tuple[Array, Array]:
-    """The plain search, exact and slow. `points` is `[1 or n, m, f]`; row `skip` is passed over."""
+def by_subtraction(queries: Array, points: Array, allowed: Array, k: int) -> tuple[Array, Array]:
+    """The exact and slow search, among the `allowed [n, m]` of `points [1 or n, m, f]`."""
     squared = geometry.squared_differences(queries, points)
-    allowed = jnp.arange(points.shape[1])[None] != skip[:, None]
-    _, indices = lax.top_k(-_order(squared, allowed), k)
+    _, indices = lax.top_k(-searchable(squared, allowed), k)
     return indices, jnp.take_along_axis(squared, indices, 1)
 
 
-def _order(squared: Array, allowed: Array) -> Array:
+def searchable(squared: Array, allowed: Array) -> Array:
     """A row at a NaN or infinite distance still comes before one that is not allowed."""
     return jnp.where(allowed, jnp.fmin(squared, jnp.finfo(jnp.float32).max), jnp.inf)
 
@@ -84,7 +96,7 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
     def rank(rows: Array, squared: Array, skip: Array) -> tuple[Array, Array, Array]:
         rows, squared = rows.T, squared.T
         allowed = (rows >= 0) & (rows != skip[None])
-        order = _order(squared, allowed)
+        order = searchable(squared, allowed)
         if tiled:
             ids = jnp.where(allowed, rows, n + jnp.arange(m, dtype=jnp.int32)[:, None])
             best = selection.ranking(selection.to_keys(order), ids)[:k]
@@ -99,7 +111,8 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
     reach = last + geometry.screen_error(geometry.squared_norms(queries - centre), last, width)
 
     def mend(found: tuple[Array, Array], at: Array) -> tuple[Array, Array]:
-        indices, squared = by_subtraction(queries[at], points[None], skip[at], k)
+        allowed = jnp.arange(n)[None] != skip[at, None]
+        indices, squared = by_subtraction(queries[at], points[None], allowed, k)
         return found[0].at[at].set(indices), found[1].at[at].set(squared)
 
     doubtful = ~(enough & (reach < bound))

@@ -55,7 +55,7 @@ def count_below(words: Array, limit: Array) -> Array:
     ]
 
 
-def threshold(words: Array, m: int) -> Array:
+def threshold(words: Array, m: ArrayLike) -> Array:
     """The highest limit with at most `m` keys below it, to 20 binary digits of the float.
 
     It is found seven bits at a time, because a vector holds four times as many bytes as keys.

@@ -37,12 +37,23 @@ class Decision:
         None, "Move the point until it finds this share of the positive validation rows", 0.01, 1
     )
 
+    def shortfall(self, counts: np.ndarray) -> str:
+        """Why validation rows with these class counts will not be calibrated on, if so."""
+        return (
+            f"A class has only {counts.min()} validation rows. Where one has fewer than {FEWEST}, "
+            "probabilities are not calibrated and the point is not balanced."
+        ) * bool(self.calibrate and counts.min() < FEWEST)
+
+    @property
+    def needs_validation(self) -> bool:
+        return self.calibrate or self.sensitivity is not None
+
     def fit(self, probabilities: np.ndarray, labels: np.ndarray, positive: int) -> Arrays:
         """The state, which is empty if nothing is asked for."""
-        if not self.calibrate and self.sensitivity is None:
+        if not self.needs_validation:
             return {}
         counts = np.bincount(labels, minlength=probabilities.shape[1])
-        enough = self.calibrate and counts.min() >= FEWEST
+        enough = self.calibrate and not self.shortfall(counts)
         state = _calibration(probabilities, labels, counts) if enough else {}
         offsets = np.zeros(len(counts))
         if enough and self.point == "balanced":

@@ -2,20 +2,23 @@
 
 from pathlib import Path
 
-from pneumojax.pipeline.chain import DECISION, RESULT, chains
-from pneumojax.pipeline.experiment import GCNS, Experiment
+from pneumojax.core.steps import ask
 from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.stages.chain import CLASSIFIER, DECISION, RESULT, own_chain
 
 
 def describe(model: Model) -> dict[str, str]:
     """The method in words."""
-    experiment = model.experiment
-    steps = [name for name in experiment.transforms if name != "graph"]
+    chain = own_chain(model.experiment)
+    names = {name: name for name in chain.transforms} | {CLASSIFIER: model.experiment.classifier}
+    words = {name: ask(step, "describe") or names[name] for name, step in chain.steps.items()}
+    graphs = [words.pop(name) for name in chain.graphs]
+    classifier = words.pop(CLASSIFIER, names[CLASSIFIER])
     return {
         "Network": _network_words(model),
-        **({"Transforms": ", ".join(steps)} if steps else {}),
-        "Graph": _graph_words(experiment),
-        "Classifier": experiment.classifier,
+        **({"Transforms": ", ".join(words.values())} if words else {}),
+        "Graph": ", then ".join(graphs) or "none",
+        "Classifier": classifier,
         "Prediction": _decision_words(model),
     }
 
@@ -51,21 +54,3 @@ def _network_words(model: Model) -> str:
         + f", then with feature supervision of weight {weight}" * (weight is not None)
         + ", with Haralick features" * (model.experiment.texture == "joined")
     )
-
-
-def _graph_words(experiment: Experiment) -> str:
-    graph, words = experiment.graph, []
-    if "graph" in experiment.transforms:
-        scope = {
-            "bank": "among the training rows",
-            "cohort": "among the rows evaluated together",
-            "batch": f"within shuffled batches of {graph.batch_size}",
-        }[graph.scope]
-        kind = {"equal": "", "similarity": "weighted ", "mutual": "mutual "}[graph.weights]
-        words.append(f"{graph.neighbors} {kind}nearest neighbours {scope}")
-    if experiment.classifier in GCNS:
-        k = chains(experiment)[RESULT].classifier.k  # type: ignore[attr-defined]
-        edges = f"each row's {k} strongest edges" if k else "all edges"
-        where = "within each site" if experiment.classifier == "site_gcn" else "across sites"
-        words.append(f"Chebyshev filters of order {graph.order} on {edges} {where}")
-    return f"{', then '.join(words)} (scope {graph.scope})" if words else "none"

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from pneumojax.core import settings
+from pneumojax.core import registry, settings
+from pneumojax.core.steps import ask
 from pneumojax.data.splits import BY_SITE
-from pneumojax.pipeline.experiment import CLASSIFIERS, GCNS, TRANSFORMS, Experiment
+from pneumojax.pipeline.experiment import Experiment, keyed_fields
+from pneumojax.pipeline.stages.chain import own_chain
 
 NETWORK = ("network", "augment", "train", "supervision")
-SITE_GCN_ONLY = ("graph.a", "graph.b", "graph.status")
-GCN_ONLY = ("graph.order", "graph.sigma", *SITE_GCN_ONLY)
 
 
 def idle(experiment: Experiment, images: bool) -> dict[str, str]:
     """The reason for each setting that has no effect. `images` is false for given features."""
-    reasons = _reasons(experiment, images)
+    reasons = _of_parts(experiment, images) | _of_stages(experiment, images)
     found = {}
     for entry in settings.walk(experiment):
         if reason := reasons.get(entry.key.partition(".")[0]) or reasons.get(entry.key):
@@ -26,35 +26,43 @@ def in_effect(experiment: Experiment, images: bool) -> dict[str, Any]:
     return {e.key: e.value for e in settings.walk(experiment) if e.key not in unused}
 
 
-def _reasons(experiment: Experiment, images: bool) -> dict[str, str]:
+def _of_parts(experiment: Experiment, images: bool) -> dict[str, str]:
+    """A part's setting is idle unless a part that runs reads it."""
+    reasons: dict[str, str] = {}
+    for kind in registry.METHODS:
+        for name, part in registry.PARTS[kind].items():
+            why = {
+                "transform": f"`transforms` has no {name}",
+                "classifier": f"the classifier is {experiment.classifier}",
+            }.get(kind, f"the {kind} {name} is not in use")
+            reasons = {key: why for key, _ in keyed_fields(name, part)} | reasons
+    has_network = images and experiment.texture != "alone"
+    read = set()
+    for kind, name in experiment.choices():
+        if kind != "loss" or has_network:
+            part = experiment.part(kind, name)
+            unread = ask(part, "idle")
+            for key, field in keyed_fields(name, part):
+                if field.name in unread:
+                    reasons[key] = unread[field.name]
+                else:
+                    read.add(key)
+    return {key: why for key, why in reasons.items() if key not in read}
+
+
+def _of_stages(experiment: Experiment, images: bool) -> dict[str, str]:
     """By section or by key."""
-    graph, classifier = experiment.graph, experiment.classifier
-    section = "gcn" if classifier in GCNS else classifier
-    reasons = {name: f"the classifier is {classifier}" for name in CLASSIFIERS if name != section}
-    used = {*experiment.transforms, *["graph"] * (classifier in GCNS)}
-    reasons |= {name: f"`transforms` has no {name}" for name in TRANSFORMS if name not in used}
+    reasons: dict[str, str] = {}
 
     def rule(applies: object, reason: str, *names: str) -> None:
         if applies:
             reasons.update(dict.fromkeys(names, reason))
 
-    rule(classifier not in GCNS, f"the classifier is {classifier}, and not a GCN", *GCN_ONLY)
-    rule(classifier == "gcn", "gcn joins rows by their features alone", *SITE_GCN_ONLY)
-    rule("graph" not in experiment.transforms, "a GCN uses correlation", "graph.metric")
-    rule("graph" not in experiment.transforms, "a GCN has its own", "graph.weights", "graph.own")
+    supervised = experiment.supervision.weight is not None
+    rule(not supervised, "supervision.weight is none", "supervision.epochs")
     rule(
-        graph.scope != "batch" and graph.k_fraction is None,
-        f"scope {graph.scope} has no batches",
-        "graph.batch_size",
-    )
-    rule(graph.k_fraction is not None, "graph.k_fraction stands in its place", "graph.k")
-    rule(experiment.supervision.weight is None, "supervision.weight is none", "supervision.epochs")
-    rule(
-        classifier == "softmax"
-        and not experiment.transforms
-        and experiment.texture == "none"
-        and experiment.supervision.weight is None,
-        "softmax takes the network's own output",
+        not (supervised or ask(own_chain(experiment).classifier, "reads_vectors")),
+        f"{experiment.classifier} takes the network's own output",
         "network.features",
     )
     rule(not experiment.decision.calibrate, "it needs decision.calibrate", "decision.point")

@@ -1,38 +1,29 @@
-"""Every setting of a run, in one frozen value, and the users' own parts that can join it."""
+"""Every setting of a run, in one frozen value, and the parts that those settings make."""
 
 import dataclasses
-import keyword
-from typing import Any, Literal, get_type_hints
+import functools
+from collections.abc import Iterator
+from typing import Any, Literal
 
-from pneumojax import classifiers as steps
+from pneumojax import classifiers, transforms  # noqa: F401 (They register the built-in parts.)
 from pneumojax.backbones import NetworkConfig
-from pneumojax.core.errors import InputError, unknown
+from pneumojax.core import registry, settings
+from pneumojax.core.errors import InputError
+from pneumojax.core.registry import Kind
 from pneumojax.core.settings import setting
-from pneumojax.data.augmentation import Augmentation
-from pneumojax.data.classes import DataConfig
-from pneumojax.data.enhancement import Enhancement
+from pneumojax.data.config import DataConfig
+from pneumojax.data.preprocessing.augmentation import Augmentation
+from pneumojax.data.preprocessing.enhancement import Enhancement
 from pneumojax.data.splits import SplitConfig
-from pneumojax.graphs import GraphConfig
 from pneumojax.metrics.decision import Decision
 from pneumojax.training import NetworkTraining, Supervision
-from pneumojax.transforms import PCA, RFE
 
-TRANSFORMS = ["graph", "pca", "rfe"]
-CLASSIFIERS = [
-    *("gnet", "mlp", "site_gcn", "gcn"),
-    *("softmax", "svm", "knn", "tree", "forest", "boosting"),
-]
-GCNS = ("site_gcn", "gcn")
-PLUGINS: dict[str, Any] = {}
+Choice = tuple[Kind, str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Experiment:
-    """`transforms` and `classifier` name the sections that run after the network.
-
-    A stored run is read as changes to these defaults. A new setting's default must therefore do
-    what the code did without it; better values belong in the recipes.
-    """
+    """The settings that belong to no part. `defaults` adds a section for those of each part."""
 
     seed: int = setting(0, "Seed of weights, batches, dropout and augmentation", 0, 2**31 - 1)
     data: DataConfig = DataConfig()
@@ -45,42 +36,45 @@ class Experiment:
     texture: Literal["none", "joined", "alone"] = setting(
         "none", "Haralick features: beside the network's, or in place of a network"
     )
-    transforms: tuple[str, ...] = setting(("graph",), "Steps on the features, in order")
-    graph: GraphConfig = GraphConfig()
-    pca: PCA = PCA()
-    rfe: RFE = RFE()
-    classifier: str = setting("gnet", "What classifies the features")
-    gnet: steps.GNet = steps.GNet()
-    mlp: steps.MLP = steps.MLP()
-    gcn: steps.GCNConfig = steps.GCNConfig()
-    softmax: steps.Softmax = steps.Softmax()
-    svm: steps.SVM = steps.SVM()
-    knn: steps.KNN = steps.KNN()
-    tree: steps.Tree = steps.Tree()
-    forest: steps.Forest = steps.Forest()
-    boosting: steps.Boosting = steps.Boosting()
+    transforms: tuple[str, ...] = setting(
+        ("graph",), "Steps on the features, in order", part="transform"
+    )
+    classifier: str = setting("gnet", "What classifies the features", part="classifier")
     decision: Decision = Decision()
 
-    @property
-    def has_graph(self) -> bool:
-        return "graph" in self.transforms or self.classifier in GCNS
+    def part(self, kind: Kind, name: str) -> Any:
+        """A registered part with its settings, and with any part that one of those names."""
+        registered, values = registry.get(kind, name), {}
+        for key, field in keyed_fields(name, registered):
+            value, inner = settings.value_of(self, key), field.metadata.get("part")
+            values[field.name] = self.part(inner, value) if inner else value
+        return dataclasses.replace(registered, **values)
 
     @property
-    def plugins(self) -> list[str]:
-        """The users' own transforms and classifier that it runs."""
-        return [name for name in (*self.transforms, self.classifier) if name in PLUGINS]
+    def loss(self) -> Any:
+        return self.part("loss", self.train.loss)
+
+    def choices(self) -> Iterator[Choice]:
+        """Every part with settings that it names, directly or through another."""
+
+        def named(kind: Kind, name: str) -> Iterator[Choice]:
+            yield kind, name
+            for key, field in keyed_fields(name, registry.get(kind, name)):
+                if inner := field.metadata.get("part"):
+                    yield from named(inner, settings.value_of(self, key))
+
+        for name in self.transforms:
+            yield from named("transform", name)
+        yield from named("classifier", self.classifier)
+        yield from named("loss", self.train.loss)
 
     def check(self) -> None:
         """Refuse what no data could make valid."""
         self.network.check()
         self.split.check()
-        for name in self.transforms:
-            if name not in TRANSFORMS:
-                raise unknown("transform", name, TRANSFORMS)
+        list(self.choices())
         if len(set(self.transforms)) < len(self.transforms):
             raise InputError("A transform can be named once in `transforms`.")
-        if self.classifier not in CLASSIFIERS:
-            raise unknown("classifier", self.classifier, CLASSIFIERS)
         if self.supervision.weight and self.network.frozen:
             layer = self.network.features
             if layer == "pooled" or (layer == "hidden" and not self.network.hidden):
@@ -90,31 +84,37 @@ class Experiment:
                 )
 
 
-def add_plugin(name: str, part: Any) -> None:
-    """Make a frozen dataclass a transform or a classifier, with its fields as settings."""
-    names = TRANSFORMS if hasattr(part, "apply") else CLASSIFIERS
-    fits = hasattr(part, "fit") and hasattr(part, "apply") != hasattr(part, "predict")
-    if not (fits and dataclasses.is_dataclass(part) and part.__hash__):
-        raise InputError(
-            f"{name} must be a frozen dataclass with `fit`, and either `apply` (a transform) or "
-            "`predict` (a classifier)."
-        )
-    taken = name not in PLUGINS and (hasattr(Experiment, name) or name in CLASSIFIERS)
-    if taken or not name.isidentifier() or keyword.iskeyword(name) or name != name.lower():
-        raise InputError(f"{name!r} is taken, or is not a lower-case Python name. Choose another.")
-    part = part() if isinstance(part, type) else part
-    hints = get_type_hints(type(part))
-    for field in dataclasses.fields(part):
-        field.type = hints[field.name]  # Annotations may be text, and settings are parsed by them.
-    for known in (TRANSFORMS, CLASSIFIERS):
-        known[:] = [other for other in known if other != name]
-    names.append(name)
-    PLUGINS[name] = part
+def keyed_fields(name: str, part: Any) -> list[tuple[str, dataclasses.Field[Any]]]:
+    """A part's fields with their keys. A field may give its own, to share it with other parts."""
+    fields = (field for field in dataclasses.fields(part) if not field.metadata.get("internal"))
+    return [(field.metadata.get("key") or f"{name}.{field.name}", field) for field in fields]
 
 
 def defaults() -> Experiment:
-    """An `Experiment` with a further section for each plug-in."""
-    if not PLUGINS:
-        return Experiment()
-    sections = [(name, type(part), part) for name, part in PLUGINS.items()]
+    """An `Experiment` with a section for the settings of every registered part."""
+    return _with_sections(
+        tuple(item for kind in registry.METHODS for item in registry.PARTS[kind].items())
+    )
+
+
+@functools.lru_cache(1)  # Experiments are equal only if they are of one class.
+def _with_sections(parts: tuple[tuple[str, Any], ...]) -> Experiment:
+    fields: dict[str, dict[str, tuple[str, Any, Any]]] = {}
+    owners: dict[str, list[Any]] = {}
+    for name, part in parts:
+        for key, field in keyed_fields(name, part):
+            section, _, leaf = key.partition(".")
+            kind, value = field.type, getattr(part, field.name)
+            if inner := field.metadata.get("part"):
+                kind, value = str, next(n for n, p in registry.PARTS[inner].items() if p == value)
+            described = dataclasses.field(default=value, metadata=field.metadata)
+            fields.setdefault(section, {}).setdefault(leaf, (leaf, kind, described))
+            owners.setdefault(section, []).append(part if key == f"{name}.{field.name}" else None)
+    sections = []
+    for name, own in fields.items():
+        part = owners[name][0]
+        plain = not any(field.metadata.get("part") for _, _, field in own.values())
+        if not (plain and part and owners[name] == [part] * len(dataclasses.fields(part))):
+            part = dataclasses.make_dataclass(name, own.values(), frozen=True)()
+        sections.append((name, type(part), part))
     return dataclasses.make_dataclass("Experiment", sections, bases=(Experiment,), frozen=True)()

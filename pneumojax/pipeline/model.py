@@ -1,23 +1,23 @@
 """A trained model: what `run` makes and `load` returns."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pneumojax.backbones import Network
-from pneumojax.classifiers.simple import site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, familiarity, sources
+from pneumojax.data import Dataset, Features, sources
 from pneumojax.data.annotations import tidy
+from pneumojax.data.similarity import familiarity
 from pneumojax.metrics import decision
-from pneumojax.pipeline.chain import DECISION, RESULT, chains
 from pneumojax.pipeline.experiment import Experiment
-from pneumojax.pipeline.network_stages import to_features
 from pneumojax.pipeline.seen import Seen
+from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains
+from pneumojax.pipeline.stages.network_stages import to_features
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
 FAR = "are unlike the training images, so their predictions are not to be trusted"
@@ -64,8 +64,10 @@ class Model:
         """
         return self.table(self.read(inputs, site), fold)
 
-    def table(self, dataset: Dataset, fold: int | None) -> pd.DataFrame:
-        decided = self.decide(dataset, [RESULT], fold)[RESULT]
+    def table(
+        self, dataset: Dataset, fold: int | None, features: Sequence[Features] = ()
+    ) -> pd.DataFrame:
+        decided = self.decide(dataset, [RESULT], fold, features)[RESULT]
         table = prediction_table(dataset.ids, decided, self.classes)
         if (far := self.unfamiliar(dataset, fold)) is not None:
             table["unfamiliar"] = far
@@ -88,7 +90,7 @@ class Model:
             raise InputError(f"--fold must be from 0 to {len(self.folds) - 1}; got {fold}.")
         return self.folds if fold is None else (self.folds[fold],)
 
-    def features(self, dataset: Dataset, model: FoldModel) -> Features:
+    def check_inputs(self, dataset: Dataset) -> None:
         width = None if dataset.inputs.are_images else dataset.inputs.pool.shape[1]
         if width != self.feature_width:
             wanted, given = (
@@ -96,19 +98,32 @@ class Model:
                 for w in (self.feature_width, width)
             )
             raise InputError(f"This model takes {wanted}, and was given {given}.")
-        return to_features(self.experiment, dataset, model.network, cached=False)
+
+    def features(
+        self, dataset: Dataset, model: FoldModel, pooled: np.ndarray | None = None
+    ) -> Features:
+        self.check_inputs(dataset)
+        return to_features(self.experiment, dataset, model.network, False, pooled)
 
     def decide(
-        self, dataset: Dataset, names: Iterable[str], fold: int | None = None
+        self,
+        dataset: Dataset,
+        names: Iterable[str],
+        fold: int | None = None,
+        features: Sequence[Features] = (),
     ) -> dict[str, decision.Decided]:
-        """The output of each named chain, averaged over the folds or from one of them."""
+        """The output of each named chain, averaged over the folds or from one of them.
+
+        Args:
+            features: Each chosen fold's, if they are at hand.
+        """
         steps = chains(self.experiment)
         outputs: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        for model in self.chosen(fold):
-            features = self.features(dataset, model)
+        for number, model in enumerate(self.chosen(fold)):
+            rows = features[number] if features else self.features(dataset, model)
             for name, parts in outputs.items():
                 state = model.states.get(name, {})
-                found = steps[name].predict(state, features)
+                found = steps[name].predict(state, rows)
                 parts.append(decision.calibrated(state.get(DECISION, {}), found))
         means = {name: np.mean(parts, 0) for name, parts in outputs.items()}
         return {
@@ -135,12 +150,14 @@ class Model:
         states = (model.states[FAMILIAR] for model in self.chosen(fold))
         return np.mean([familiarity.distances(s, dataset.thumbnails) for s in states], 0) > 1
 
-    def new_sites(self, dataset: Dataset, fold: int | None = None) -> np.ndarray:
-        """The rows whose site the multi-site GCN has no training rows of, in any chosen fold."""
-        if self.experiment.classifier != "site_gcn":
-            return np.zeros(len(dataset), bool)
-        known = [model.states[RESULT]["classifier"]["known_sites"] for model in self.chosen(fold)]
-        return site_numbers(np.unique(np.concatenate(known)), dataset.sites) < 0
+    def new_sites(
+        self, dataset: Dataset, fold: int | None = None, name: str = RESULT
+    ) -> np.ndarray:
+        """The rows whose site matters to a chain, and has no training rows in any chosen fold."""
+        chain = chains(self.experiment)[name]
+        return np.all(
+            [chain.new_sites(m.states.get(name, {}), dataset.sites) for m in self.chosen(fold)], 0
+        )
 
 
 def prediction_table(

@@ -1,26 +1,19 @@
 """What a model remembers of the rows that it was fitted on, so that it is never scored on them."""
 
-import contextlib
-import dataclasses
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
-from pneumojax.core import outputs
-from pneumojax.core.errors import InputError
-from pneumojax.data import Dataset, building, copies, matching, patients, signatures, sketches
-from pneumojax.data.annotations import Listing
-from pneumojax.data.config import DataConfig, Use
-from pneumojax.data.dataset import THUMBNAIL, seeded_hashes
+from pneumojax.data import Dataset
+from pneumojax.data.dataset import seeded_hashes
+from pneumojax.data.readers import patients
+from pneumojax.data.similarity import copies, matching, signatures, sketches
 from pneumojax.data.splits import link_groups
 
 Seen = dict[str, np.ndarray]
 """Hashes of `images` and of `patients`, so that a model holds no names, and `sketches`.
-
-A run stored before version 0.4 has `signatures` in place of sketches.
-"""
+It may also have `signatures`, which know fewer copies."""
 
 
 def image_hashes(dataset: Dataset) -> np.ndarray:
@@ -56,7 +49,7 @@ def remembered(dataset: Dataset, earlier: Iterable[Seen] = ()) -> Seen:
 
 def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The rows linked to a remembered image, and the others that a patient's name links."""
-    image = np.isin(image_hashes(dataset), seen["images"])
+    image = np.isin(image_hashes(dataset), seen["images"]) | dataset.fitted
     image |= np.isin(seeded_hashes(pictures(dataset), 0), seen["images"])
     rows = copies.distinct_rows(dataset)
     if len(rows := rows[~image[rows]]) and len(seen.get("sketches", ())):
@@ -68,20 +61,3 @@ def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     groups = link_groups(dataset)
     by_image = np.isin(groups, groups[image])
     return by_image, np.isin(groups, groups[named]) & ~by_image
-
-
-def completed(seen: Seen, run: Path) -> Seen:
-    """An earlier run's memory, with the sketches and names of those of its files that remain."""
-    if "sketches" in seen or not (run / "rows.csv").is_file():
-        return seen
-    with contextlib.suppress(InputError, KeyError, ValueError):
-        rows = outputs.read_csv(run / "rows.csv")
-        rows = rows[rows["image"].isin(names_of(seen["images"]))]
-        rows = rows[[Path(file).is_file() for file in rows["file"]]]
-        if len(rows):
-            given = {"ids": rows["id"].tolist(), "labels": rows["label"].tolist()}
-            how = building.Reading(THUMBNAIL, DataConfig(skip_unreadable=True), Use.SCORE)
-            found = building.from_files(Listing([*map(Path, rows["file"])], given), run.name, how)
-            same = found.take(np.flatnonzero(np.isin(image_hashes(found), seen["images"])))
-            return remembered(dataclasses.replace(same, copies=same.digests), [seen])
-    return seen

@@ -11,13 +11,13 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx, traverse_util
 
-from pneumojax.backbones import BACKBONES, Network, backbone_class, weights
-from pneumojax.core import settings
+from pneumojax.backbones import Network, weights
+from pneumojax.core import registry, settings
 from pneumojax.core.errors import InputError, listing
 from pneumojax.core.outputs import write_json
-from pneumojax.core.plugins import module_of
 from pneumojax.data.config import is_reading
-from pneumojax.pipeline.experiment import PLUGINS, Experiment, defaults
+from pneumojax.pipeline import migration
+from pneumojax.pipeline.experiment import Experiment, defaults, keyed_fields
 from pneumojax.pipeline.model import FoldModel, Model
 
 FORMAT_VERSION = 1
@@ -33,28 +33,40 @@ class Edited(InputError):
     """A run's settings are no longer those of its model."""
 
 
+def _unused_sections(experiment: Experiment) -> set[str]:
+    """Those of a user's parts that it does not run. It must load without them."""
+    used = set(experiment.choices())
+    return {
+        name
+        for (kind, name), part in registry.users_parts().items()
+        if kind in registry.METHODS and (kind, name) not in used and keyed_fields(name, part)
+    }
+
+
 def write_config(path: Path, experiment: Experiment, record: Mapping[str, Any]) -> None:
     """A user's own part is stored by its name, with the module that defines it."""
-    backbone = experiment.network.backbone
-    parts = {name: type(PLUGINS[name]) for name in experiment.plugins}
-    parts[backbone] = backbone_class(backbone)
-    plugins = {name: module for name, kind in parts.items() if (module := module_of(kind))}
-    sections = {
-        name: value
-        for name, value in dataclasses.asdict(experiment).items()
-        if name in plugins or name not in PLUGINS
+    used = {*experiment.choices(), ("backbone", experiment.network.backbone)}
+    plugins = {
+        choice[1]: registry.class_of(part).__module__
+        for choice, part in registry.users_parts().items()
+        if choice in used
     }
+    unused = _unused_sections(experiment)
+    sections = {k: v for k, v in dataclasses.asdict(experiment).items() if k not in unused}
     listed = {"plugins": plugins} if plugins else {}
     write_json(path, {"format_version": FORMAT_VERSION, **record, **listed, **sections})
 
 
 def require_plugins(path: Path, record: Mapping[str, Any]) -> None:
+    known = {name for parts in registry.PARTS.values() for name in parts}
     for name, module in dict(record.get("plugins", {})).items():
-        if name not in PLUGINS and name not in BACKBONES:
-            where = "the script that trained it" if module == "__main__" else f"the module {module}"
+        if name not in known:
+            named = module.replace(".", "_").isidentifier() and module != "__main__"
+            where = f"the module {module}" if named else "the script that trained it"
             raise InputError(
                 f"{path} uses {name!r}, which is defined in {where}. In Python, import that and "
-                f"call pneumojax.register({name!r}, ...) first."
+                f"call pneumojax.register({name!r}, ...) first. On the command line, add --plugin "
+                f"{module if named else 'FILE.py'}."
             )
 
 
@@ -75,7 +87,9 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             "If the format is newer, upgrade pneumojax."
         )
     record = {key: content.pop(key) for key in RECORD if key in content}
-    return record, settings.flatten(content)
+    stored = settings.flatten(content)
+    # A file that a run wrote lacks only what did not exist then. A user's may lack anything.
+    return record, migration.settings(stored) if "versions" in record else stored
 
 
 def save_model(folder: Path, model: Model) -> None:
@@ -96,7 +110,7 @@ def save_model(folder: Path, model: Model) -> None:
 
 def _fitted_settings(experiment: Experiment) -> dict[str, str]:
     """The settings that a model's arrays belong to. Only how files are read can change later."""
-    unused = {name for name in PLUGINS if name not in experiment.plugins}
+    unused = _unused_sections(experiment)
     return {
         entry.key: settings.as_text(entry.value)
         for entry in settings.walk(experiment)
@@ -113,8 +127,14 @@ def _check_unedited(run: Path, experiment: Experiment, fitted: Mapping[str, str]
         )
 
 
-def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
-    """`reading` changes the settings by which the model reads its inputs."""
+def load_model(
+    run: Path, reading: Mapping[str, Any] | None = None, *, with_memory: bool = False
+) -> Model:
+    """
+    Args:
+        reading: Changes the settings by which the model reads its inputs.
+        with_memory: Make `seen` as whole as it can be, which may mean reading images.
+    """
     if not (run / "config.json").is_file():
         raise InputError(f"{run} is not a run folder: it has no config.json.")
     record, stored = read_config(run / "config.json")
@@ -125,13 +145,15 @@ def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The run folder {run} is damaged: {error}") from error
+    if with_memory:
+        model = dataclasses.replace(model, seen=migration.memory(model.seen, run))
     return dataclasses.replace(model, experiment=settings.override(model.experiment, reading or {}))
 
 
 def _read_model(folder: Path, experiment: Experiment) -> Model:
     facts = json.loads((folder / "model.json").read_bytes())
-    _check_unedited(folder.parent, experiment, facts.get("settings", {}))
     experiment.check()
+    _check_unedited(folder.parent, experiment, facts.get("settings", {}))
     classes, width = tuple(facts["classes"]), facts["feature_width"]
 
     def tree(name: str) -> dict[str, Any]:
@@ -146,8 +168,9 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
         if width is not None or experiment.texture == "alone":
             return FoldModel(None, states)
         arrays = states.pop("network")
+        inputs = len(arrays["head.dense.0.kernel"])
         network = weights.from_arrays(
-            lambda: Network(experiment.network, len(classes), nnx.Rngs(0)), arrays
+            lambda: Network(experiment.network, len(classes), nnx.Rngs(0), inputs), arrays
         )
         return FoldModel(network, states)
 

@@ -4,21 +4,26 @@ from collections.abc import Mapping
 from typing import Any
 
 from pneumojax.backbones import backbone_class
-from pneumojax.core import settings
+from pneumojax.core import registry, settings
 from pneumojax.core.errors import InputError, unknown
+from pneumojax.core.steps import ask
 from pneumojax.pipeline.experiment import Experiment, defaults
-from pneumojax.recipes.base import Recipe
+from pneumojax.recipes.base import Preset, Recipe
 from pneumojax.recipes.cgnet import CGNET
 from pneumojax.recipes.cnns import DILATED_CNN, HYBRID, PNEUMONIANET
 from pneumojax.recipes.multisite_gcn import MULTISITE_GCN
 
-RECIPES: dict[str, Recipe] = {
+__all__ = ["DEFAULT_PRESET", "RECIPES", "Preset", "Recipe", "resolve"]
+
+RECIPES: dict[str, Recipe] = registry.PARTS["recipe"]
+for _name, _recipe in {
     "cgnet": CGNET,
     "multisite-gcn": MULTISITE_GCN,
     "pneumonianet": PNEUMONIANET,
     "hybrid": HYBRID,
     "dilated-cnn": DILATED_CNN,
-}
+}.items():
+    registry.add("recipe", _name, _recipe, built_in=True)
 DEFAULT_PRESET = "standard"
 
 
@@ -26,10 +31,9 @@ def resolve(
     recipe: str, preset: str, changes: Mapping[str, Any], stored: Mapping[str, Any] | None = None
 ) -> Experiment:
     """A preset, then the settings `stored` in a config.json, then the user's `changes`."""
-    if recipe not in RECIPES:
-        raise unknown("recipe", recipe, RECIPES)
-    if preset not in RECIPES[recipe].presets:
-        raise unknown("preset", preset, RECIPES[recipe].presets)
+    presets = registry.get("recipe", recipe).presets
+    if preset not in presets:
+        raise unknown("preset", preset, presets)
     if "graph.k" in changes and changes.get("graph.k_fraction") is not None:
         raise InputError("Set graph.k or graph.k_fraction, not both.")
     backbones = {
@@ -47,9 +51,11 @@ def resolve(
         **({"graph.k_fraction": None} if "graph.k" in changes else {}),
         **changes,
     }
-    chosen = RECIPES[recipe].presets[preset]
-    base = settings.override(defaults(), chosen.settings)
-    if settings.override(base, changes).classifier == "softmax":
+    chosen = presets[preset]
+    base = settings.override(defaults(), settings.flatten(chosen.settings))
+    if not ask(
+        registry.get("classifier", settings.override(base, changes).classifier), "reads_vectors"
+    ):
         base = settings.override(
             base, {"transforms": ()}
         )  # They belong to the recipe's classifier.

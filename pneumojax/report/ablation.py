@@ -6,7 +6,7 @@ from typing import Any
 
 from pneumojax.core.settings import as_text
 from pneumojax.report import html, tables
-from pneumojax.report.names import NAMES
+from pneumojax.report.names import titled
 
 FILES = ("table.md", "table.tex", "report.html", "figures")
 FIGURE_FILES = tuple(
@@ -80,7 +80,7 @@ def write(folder: Path, summary: Mapping[str, Any]) -> None:
         over=over,
         rows={split: _rows(summary, [split]) for split in splits},
         pictures=pictures,
-        names=NAMES,
+        names=titled(summary["controls"]),
         no_winner=NO_WINNER,
         describe=describe,
     )

@@ -159,9 +159,10 @@ def learning(folds: Sequence[Sequence[History]]) -> Figure:
     figure = Figure((7.8, 2.8))
     loss, accuracy = figure.subplots(1, 2)
     for stage, history in itertools.chain(*map(enumerate, folds)):
-        epochs = np.arange(1, len(history.train_loss) + 1) + stage * len(folds[0][0].train_loss)
-        kept = history.best_epoch - 1
-        for axes, (train, validation) in ((loss, history[::2]), (accuracy, history[1::2])):
+        count, earlier = (len(one.train["loss"]) for one in (history, folds[0][0]))
+        epochs, kept = np.arange(1, count + 1) + stage * earlier, history.best_epoch - 1
+        for axes, name in ((loss, "loss"), (accuracy, "accuracy")):
+            train, validation = history.train[name], history.validation[name]
             axes.plot(epochs, train, ".-", color=GREY, lw=1, ms=3)
             axes.plot(epochs, validation, ".-", color=BLUE, lw=1, ms=3)
             axes.plot(epochs[kept], validation[kept], "o", color=ORANGE)

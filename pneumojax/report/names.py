@@ -1,5 +1,7 @@
 """What a run and its controls are called, in the order in which they are shown."""
 
+from collections.abc import Iterable
+
 NAMES = {
     "result": "This run",
     "no_graph": "No graph",
@@ -10,3 +12,9 @@ NAMES = {
     "sorted_batches": "Class-sorted batches (leaks labels)",
 }
 CONTROLS = tuple(NAMES)[1:]
+
+
+def titled(names: Iterable[str]) -> dict[str, str]:
+    """Each name's title, in the order above. A step's own controls follow, under their names."""
+    given = list(names)
+    return {name: NAMES.get(name, name) for name in (*NAMES, *given) if name in given}

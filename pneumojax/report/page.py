@@ -10,7 +10,7 @@ import numpy as np
 from pneumojax.data import Dataset
 from pneumojax.metrics import METRICS, Scored
 from pneumojax.report import html
-from pneumojax.report.names import NAMES
+from pneumojax.report.names import NAMES, titled
 from pneumojax.training import History
 
 WORST_ERRORS = 8
@@ -50,14 +50,14 @@ def write(
     folder: Path,
     about: About,
     summary: Mapping[str, Any],
-    lead: str,
+    reported: str,
     scored: Mapping[str, Scored],
     rows: Dataset,
     settings: Mapping[str, Any],
     site_counts: Mapping[str, np.ndarray],
     heat_maps: Callable[[np.ndarray], Sequence[np.ndarray]] | None,
 ) -> None:
-    """Write `report.html` and `figures/` for the `rows` of the split `lead`.
+    """Write `report.html` and `figures/` for the `rows` of the split `reported`.
 
     Args:
         site_counts: The source's rows of each class at each site.
@@ -67,9 +67,7 @@ def write(
 
     classes, result = summary["classes"], scored["result"]
     controls = summary["controls"]
-    compared = {"result": summary[lead]} | {
-        name: controls[name] for name in NAMES if name in controls
-    }
+    compared = {"result": summary[reported]} | {name: controls[name] for name in titled(controls)}
     wrong = result.predicted != result.labels
     truth = result.probabilities[np.arange(len(rows)), result.labels]
     worst = _from_each_class(result.labels, wrong, truth, WORST_ERRORS)
@@ -77,18 +75,18 @@ def write(
     data = f"{rows.name[:30]}{' (synthetic)' * rows.synthetic}"
     with figures.style():
         drawn = figures.curves(_lines(scored, classes))
-        drawn["confusion"] = figures.confusion(np.array(summary[lead]["confusion"]), classes)
+        drawn["confusion"] = figures.confusion(np.array(summary[reported]["confusion"]), classes)
         drawn["calibration"] = figures.calibration(result, classes)
         if controls:
             drawn["controls"] = figures.intervals(compared)
         if any(about.histories):
             drawn["learning"] = figures.learning(about.histories)
-        captions = dict.fromkeys(FIGURES, f"{data}, {lead} split, n = {len(rows)}")
+        captions = dict.fromkeys(FIGURES, f"{data}, {reported} split, n = {len(rows)}")
         captions["learning"] = data
         if about.features:
             count = len(next(iter(about.features.values())))
             drawn["features"] = figures.scatter(about.features, result.labels[:count], classes)
-            captions["features"] = f"{data}, {lead} split, n = {count}"
+            captions["features"] = f"{data}, {reported} split, n = {count}"
         if mistakes and rows.inputs.are_images:
             drawn["errors"] = figures.gallery(list(rows.inputs[worst]), mistakes)
         if heat_maps:
@@ -106,13 +104,13 @@ def write(
         about=about,
         record=about.record,
         summary=summary,
-        lead=lead,
+        reported=reported,
         compared=compared,
         mistakes=mistakes,
         pictures=pictures,
         settings=settings,
         site_counts=site_counts,
-        names=NAMES,
+        names=titled(compared),
         metric_names=METRICS,
     )
 

@@ -7,6 +7,7 @@ from pneumojax.saliency.activation import (
     cam,
     cam_is_exact,
     default_layer,
+    explained,
     grad_cam,
     grad_cam_plus_plus,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "cell_centers",
     "contact_sheet",
     "default_layer",
+    "explained",
     "grad_cam",
     "grad_cam_plus_plus",
     "overlay",

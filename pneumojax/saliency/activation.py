@@ -5,7 +5,6 @@ returns `[n, rows, columns]` at the resolution of the feature maps, scaled to a 
 nothing speaks for the class, the map is all zeros.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Literal
 
@@ -14,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from jaxtyping import Float, Int, Real
 
 from pneumojax.backbones import Network, inner
 from pneumojax.core.errors import InputError
@@ -21,48 +21,74 @@ from pneumojax.core.errors import InputError
 Method = Literal["cam", "gradcam", "gradcam++"]
 
 
+Images = Real[ArrayLike, "n size size"]
+Classes = Int[ArrayLike, " n"]
+Maps = Float[Array, "n rows columns"]
+
+
 def cam_is_exact(network: Network) -> bool:
     """Whether the logits are linear in the average of the last feature maps."""
     linear = len(network.head.dense) == 1 or network.head.activation == "none"
-    return linear and network.encoder.pooling == "average"
+    return (
+        linear and network.encoder.pooling == "average" and not network.encoder.backbone.map_layer
+    )
 
 
 @jax.jit(static_argnames="layer")
-def cam(network: Network, images: Array, classes: Array, layer: str | None = None) -> Array:
+def cam(network: Network, images: Images, classes: Classes, layer: str | None = None) -> Maps:
     """The last maps weighted as the head weights their averages (Zhou et al., 2016)."""
-    if layer is not None or not cam_is_exact(network):
-        raise InputError(
-            "CAM needs the last feature maps, average pooling and a head with no activation. "
-            "Use Grad-CAM for this network."
-        )
-    kernels = [dense.kernel[...] for dense in network.head.dense]
-    product = functools.reduce(functools.partial(jnp.dot, precision="highest"), kernels)
-    return _combine(network.encoder.maps(images), _chosen(classes, len(product.T)) @ product.T)
+    return explained(network, images, jnp.asarray(classes)[None], "cam", layer)[1][:, 0]
 
 
 @jax.jit(static_argnames="layer")
-def grad_cam(network: Network, images: Array, classes: Array, layer: str | None = None) -> Array:
+def grad_cam(network: Network, images: Images, classes: Classes, layer: str | None = None) -> Maps:
     """Maps weighted by the mean gradient of the class's logit (Selvaraju et al., 2017).
 
     `layer` names inner feature maps. By default, the last are used.
     """
-    maps, gradients = _maps_and_gradients(network, images, classes, layer)
-    return _combine(maps, gradients.mean((1, 2)))
+    return explained(network, images, jnp.asarray(classes)[None], "gradcam", layer)[1][:, 0]
 
 
 @jax.jit(static_argnames="layer")
 def grad_cam_plus_plus(
-    network: Network, images: Array, classes: Array, layer: str | None = None
-) -> Array:
+    network: Network, images: Images, classes: Classes, layer: str | None = None
+) -> Maps:
     """Maps `A` weighted by Σ relu(g) / (2 + g ΣA), for gradients `g` (Chattopadhay et al., 2018).
 
     That is the paper's closed form for the exponential of the logit, with g² cancelled.
     """
-    maps, gradients = _maps_and_gradients(network, images, classes, layer)
-    rising = jax.nn.relu(gradients)
-    # The form assumes maps after a ReLU. Others have negative sums, which would make it singular.
-    totals = jax.nn.relu(maps.sum((1, 2), keepdims=True))
-    return _combine(maps, (rising / (2 + rising * totals)).sum((1, 2)))
+    return explained(network, images, jnp.asarray(classes)[None], "gradcam++", layer)[1][:, 0]
+
+
+def explained(
+    network: Network,
+    images: Images,
+    classes: Int[ArrayLike, "choices n"],
+    method: Method,
+    layer: str | None,
+) -> tuple[Float[Array, "n features"], Float[Array, "n choices rows columns"]]:
+    """The encoder's vectors, and a map for each choice of classes, from one pass."""
+    if method == "cam" and (layer is not None or not cam_is_exact(network)):
+        raise InputError(
+            "CAM needs the last feature maps, average pooling and a head with no activation. "
+            "Use Grad-CAM for this network."
+        )
+    vectors, maps, to_maps = _traced(network, jnp.asarray(images), layer)
+    logits, to_vectors = jax.vjp(network.head, vectors)
+
+    def heat(chosen: Array) -> Array:
+        # Outside training, images do not interact, so one pass back gives every image's gradient.
+        gradients = to_maps(*to_vectors(jax.nn.one_hot(chosen, logits.shape[1])))[0]
+        if (
+            method != "gradcam++"
+        ):  # Where CAM applies, the head's weights are these but for a scale.
+            return _combine(maps, gradients.mean((1, 2)))
+        rising = jax.nn.relu(gradients)
+        # The form assumes maps after a ReLU. Others have negative sums, and would make it singular.
+        totals = jax.nn.relu(maps.sum((1, 2), keepdims=True))
+        return _combine(maps, (rising / (2 + rising * totals)).sum((1, 2)))
+
+    return vectors, jax.lax.map(heat, classes).swapaxes(0, 1)
 
 
 METHODS: dict[Method, Callable[..., Array]] = {
@@ -80,6 +106,8 @@ def average_maps(maps: ArrayLike, classes: ArrayLike) -> dict[int, np.ndarray]:
 
 def default_layer(network: Network, image_size: int, least: int = 3) -> str | None:
     """None if the last maps have `least` cells a side; otherwise the deepest stage that has."""
+    if own := network.encoder.backbone.map_layer:
+        return own
     image = jax.ShapeDtypeStruct((1, image_size, image_size), jnp.uint8)
     last = jax.eval_shape(lambda encoder, x: encoder.maps(x), network.encoder, image)
     if min(last.shape[1:3]) >= least:
@@ -89,30 +117,31 @@ def default_layer(network: Network, image_size: int, least: int = 3) -> str | No
     return next((name for name in reversed(stages) if min(shapes[name][:2]) >= least), None)
 
 
-def _chosen(classes: Array, count: int) -> Array:
-    return jax.nn.one_hot(classes, count)
+def _traced(
+    network: Network, images: Array, layer: str | None
+) -> tuple[Array, Array, Callable[[Array], tuple[Array]]]:
+    """The vectors, the layer's maps, and the way from the former's gradient to the latter's."""
+    encoder = network.encoder
+    if (layer := layer or encoder.backbone.map_layer) is None:
+        maps, vectors = encoder.embed(images)
+        flat = encoder.pooling == "flatten"
+        return (
+            vectors,
+            maps,
+            jax.vjp(lambda m: m.reshape(len(m), -1) if flat else m.mean((1, 2)), maps)[1],
+        )
 
+    def nudged(change: Array) -> tuple[Array, Array]:
+        found: dict[str, Array] = {}
 
-def _maps_and_gradients(
-    network: Network, images: Array, classes: Array, layer: str | None
-) -> tuple[Array, Array]:
-    def score(maps: Array) -> Array:
-        """Outside training, images do not interact, so one sum gives every image's gradient."""
-        logits = network.head(network.encoder.pool(maps))
-        return jnp.sum(logits * _chosen(classes, logits.shape[1]))
+        def visit(name: str, maps: Array) -> Array:
+            return found.setdefault(name, maps) + change if name == layer else maps
 
-    if layer is None:
-        maps = network.encoder.maps(images)
-        return maps, jax.grad(score)(maps)
+        return inner.visit_maps(encoder, images, visit).vector, found[layer]
 
-    def score_from(inner_maps: Array) -> Array:
-        def replace(name: str, found: Array) -> Array:
-            return inner_maps if name == layer else found
-
-        return score(inner.visit_maps(network.encoder, images, replace))
-
-    maps = inner.feature_maps(network.encoder, images, [layer])[layer]
-    return maps, jax.grad(score_from)(maps)
+    (shape,) = jax.eval_shape(lambda e, x: inner.select(e, x, (layer,)), encoder, images)
+    vectors, back, maps = jax.vjp(nudged, jnp.zeros(shape.shape, shape.dtype), has_aux=True)
+    return vectors, maps, back
 
 
 def _combine(maps: Array, weights: Array) -> Array:

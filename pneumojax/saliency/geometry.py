@@ -13,8 +13,8 @@ from jax.extend.core import Jaxpr, JaxprEqn, Var
 from jax.typing import ArrayLike
 
 from pneumojax.backbones import inner
-from pneumojax.backbones.forms import tracing
 from pneumojax.backbones.network import Encoder
+from pneumojax.backbones.ops.forms import tracing
 
 
 class Centers(NamedTuple):

@@ -1,6 +1,7 @@
 """Training settings, and the optimiser that they describe."""
 
 import dataclasses
+import functools
 import math
 from typing import Literal
 
@@ -37,6 +38,7 @@ class NetworkTraining(TrainConfig):
     freeze: int = setting(
         0, "Leave the layers untrained whose maps are at most this many times smaller", 0, 32
     )
+    loss: str = setting("cross_entropy", "What the network is trained to lower", part="loss")
 
     def for_rows(self, rows: int) -> "NetworkTraining":
         """A small set needs more epochs than a large one, and fewer steps."""
@@ -44,6 +46,7 @@ class NetworkTraining(TrainConfig):
         return dataclasses.replace(self, epochs=epochs)
 
 
+@functools.cache  # Steps are compiled for an optimiser by its identity.
 def make_optimizer(config: TrainConfig, steps_per_epoch: int) -> optax.GradientTransformation:
     rate, steps = config.learning_rate, config.epochs * steps_per_epoch
     schedule = {

@@ -12,7 +12,7 @@ from jax import Array
 from jax.sharding import Mesh
 from scipy import special
 
-from pneumojax.backbones import forms
+from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, progress
 from pneumojax.data.dataset import Rows
 from pneumojax.training import sharding

@@ -1,199 +1,229 @@
-"""The training loop, for any module called as `model(inputs, key) -> logits`."""
+"""The training loop, for any module, loss and Optax optimiser."""
 
-import collections
-import dataclasses
 import functools
+import os
 import time
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import optax
 from flax import nnx
 from jax import Array
-from jax.sharding import Mesh
 from jax.tree_util import Partial
-from scipy import special
 
-from pneumojax.backbones import forms
+from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, processes, progress
-from pneumojax.data.augmentation import Augmentation
-from pneumojax.data.dataset import Rows
-from pneumojax.training import checkpoints, sharding, statistics
-from pneumojax.training.config import TrainConfig, plateau_rate
-from pneumojax.training.inference import in_batches
-from pneumojax.training.step import (
-    Batch,
-    Objective,
-    Program,
-    State,
-    class_weights,
-    cross_entropy,
-    diverged,
-    shuffled,
-    step,
-)
+from pneumojax.core.errors import Diverged
+from pneumojax.training import batches, sharding, statistics
+from pneumojax.training import checkpoints as saved
+from pneumojax.training.batches import Steps
+from pneumojax.training.stepping import Loss, State, figures, step
 
 Model = TypeVar("Model", bound=nnx.Module)
+Augment = Callable[[Any, Array], Any]
 
 CHECKPOINT_SECONDS = 10.0
-VALUES_PER_CALL = 2**22
-PREFETCH = 2
-
-
-class Examples(NamedTuple):
-    inputs: Rows
-    labels: np.ndarray
+MOST_FIGURES = 16  # A checkpoint has a fixed shape, and is read before the loss has named them.
 
 
 class History(NamedTuple):
-    """A value for each epoch. Loss and accuracy weight the classes as training does."""
+    """`loss` and the loss's other figures, each with a value for every epoch."""
 
-    train_loss: np.ndarray
-    train_accuracy: np.ndarray
-    validation_loss: np.ndarray
-    validation_accuracy: np.ndarray
+    train: dict[str, np.ndarray]
+    validation: dict[str, np.ndarray]
 
     @property
     def best_epoch(self) -> int:
-        """Counted from 1."""
-        return int(np.nanargmin(self.validation_loss)) + 1
+        """The epoch that was kept, counted from 1."""
+        losses = self.validation.get("loss")
+        return len(self.train["loss"]) if losses is None else int(np.nanargmin(losses)) + 1
 
 
 def fit(
     model: Model,
-    train: Examples,
-    validation: Examples | None,
-    config: TrainConfig,
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    data: Any,
     key: Array,
     *,
-    name: str,
+    epochs: int,
+    batch_size: int = 32,
+    validation: Any = None,
     trainable: nnx.filterlib.Filter = nnx.Param,
-    augmentation: Augmentation | None = None,
-    objective: Objective | None = None,
-    folder: Path | None = None,
+    augment: Augment | None = None,
+    weights: tuple[np.ndarray, np.ndarray | None] | None = None,
+    rate: Callable[[np.ndarray], float] | None = None,
+    checkpoints: str | os.PathLike[str] | None = None,
+    name: str = "the model",
 ) -> tuple[Model, History]:
     """Train a copy of `model`, and return it as of the epoch with the least validation loss.
 
-    BatchNorm's statistics are measured afresh on training rows before a model is scored or kept.
+    Batches of images are split over the devices. BatchNorm's statistics are measured afresh on
+    training rows before a model is scored or kept.
 
     Args:
-        validation: Without it, the last epoch is returned, and no progress is shown.
+        loss: `loss(model, batch, key)`, as for `step`. An epoch's last batch is filled up with
+            repeated rows, which count for nothing if the loss gives a number for each row.
+        data: A pytree of arrays with one number of rows. A batch is the same tree, of some rows.
+        validation: The same. Without it, the last epoch is returned, and no progress is shown.
+        trainable: What the optimiser moves.
+        augment: From a training batch and a key to the batch that the loss gets.
+        weights: Of each training row, and of each validation row.
+        rate: From the earlier epochs' losses to a factor on the optimiser's moves.
+        checkpoints: A folder of this call's own. If it holds a checkpoint, training continues
+            from that, to the result that it would have reached without the break.
         name: What is being trained, for progress bars and errors.
-        objective: The training loss, if not cross-entropy. Validation always uses that.
-        folder: Where checkpoints go. If it holds one, training continues from it, to the result
-            that it would have reached without the break.
     """
-    config = dataclasses.replace(config, batch_size=min(config.batch_size, len(train.labels)))
-    steps = -(-len(train.labels) // config.batch_size)
-    graph, params, fixed = nnx.split(model, trainable, ...)  # type: ignore[misc]
-    program = Program(graph, config, augmentation or Augmentation(), steps)
+    count, validated = batches.row_count(data), validation is not None
+    size = min(batch_size, count)
+    steps = -(-count // size)
+    row_weights, validation_weights = weights or (np.ones(count), None)
     # A step on vectors is too small to gain from a second device.
-    images = train.inputs.are_images
-    mesh = sharding.data_mesh(config.batch_size) if images else sharding.one_device()
-    if processes.count() > 1 and not images:
-        folder = None  # Each process has its own copy, and Orbax stores only what they share.
-    state = sharding.replicate(_start(program, *sharding.replicate((params, fixed), mesh)), mesh)
-    objective = sharding.replicate(objective or Partial(cross_entropy), mesh)
-    weights = class_weights(train.labels, config.balance)
-    curves = np.full((len(History._fields), config.epochs), np.nan)
-    best, done = jax.device_get(state[:2]), 0
+    images = batches.has_images(data)
+    mesh = sharding.data_mesh(size) if images else sharding.one_device()
+    # With vectors each process has its own copy, and Orbax stores only what they share.
+    folder = Path(checkpoints) if checkpoints and (images or processes.count() == 1) else None
+    graph, *variables = nnx.split(model, trainable, ...)
+    state = _start(graph, optimizer, *sharding.replicate(variables, mesh))
+    state = sharding.replicate(state, mesh)
+    loss = sharding.replicate(as_pytree(loss), mesh)
+    curves = np.full((2, MOST_FIGURES, epochs), np.nan)
+    best, done, first_statistics = _on_host(state[1:3]), 0, statistics.of(state.fixed)
     if folder:
-        done, (state, best, curves) = checkpoints.restore(folder, (state, best, curves))
+        saved.claim(folder, best, data, key, (epochs, size, str(jax.tree.structure(state[3]))))
+        done, (state, best, curves) = saved.restore(folder, (state, best, curves))
     if done:
         progress.log.info("Resuming %s after epoch %d.", name, done)
 
-    def as_kept(state: State) -> tuple[nnx.State, nnx.State]:
-        if not statistics.are_kept(model):
-            return state.params, state.fixed
-        order = shuffled(train.labels, weights, config.batch_size, key, [0])
-        count = -(-statistics.ROWS // config.batch_size)
-        calls = _calls(train.inputs, Batch(*(array[:count] for array in order)), mesh, together=1)
-        batches = (call.inputs for call in calls)
-        return state.params, statistics.measured(graph, state.params, state.fixed, batches, key)
+    def as_kept(state: State) -> State:
+        if statistics.are_unchanged(state.fixed, first_statistics):  # Frozen, or there are none.
+            return state
+        order = batches.shuffled(row_weights, size, key, [0])
+        first = Steps(*(array[: -(-statistics.ROWS // size)] for array in order))
+        return statistics.measured(loss, state, batches.calls(data, first, mesh), key)
 
-    saved = time.monotonic()
-    total = config.epochs * steps
-    with progress.bar(f"Training {name}" if validation else "", total, done * steps) as advance:
-        for epoch in range(done, config.epochs):
-            order = shuffled(train.labels, weights, config.batch_size, key, [epoch])
-            rate = plateau_rate(config, curves[2 if validation else 0, :epoch])
-            sums, first = [], epoch * steps
-            for batches in _calls(train.inputs, order, mesh):
-                state, outcome = _advance(program, state, objective, batches, key, first, rate)
-                sums.append(outcome)
+    last_saved, title = time.monotonic(), f"Training {name}" * validated
+    with progress.bar(title, epochs * steps, done * steps) as advance:
+        for epoch in range(done, epochs):
+            factor = rate(curves[int(validated), 0, :epoch]) if rate else 1.0
+            sums, number = [], epoch * steps
+            for call in batches.calls(
+                data, batches.shuffled(row_weights, size, key, [epoch]), mesh
+            ):
+                state, found = _advance(optimizer, augment, state, loss, call, key, number, factor)
+                sums.append(found)
                 sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
-                first += len(batches.labels)
+                number += len(call.weights)
                 memory.release_holes()
-                advance(len(batches.labels))
-            curves[:2, epoch] = np.sum(jax.device_get(sums), 0) / weights[train.labels].sum()
-            if validation:
-                current = as_kept(state)
-                curves[2:, epoch] = _validate(nnx.merge(graph, *current), validation, weights)
-            if not np.isfinite(curves[: 4 if validation else 2, epoch]).all():
+                advance(len(call.weights))
+            means = [_means(sums, size / row_weights.sum())]
+            if validated:
+                kept = as_kept(state)
+                means.append(_validate(loss, kept, validation, validation_weights, size, mesh))
+            for side, values in enumerate(means):
+                curves[side, : len(values), epoch] = list(values.values())
+            if not np.isfinite([values["loss"] for values in means]).all():
                 raise diverged(name, f" in epoch {epoch + 1}")
-            if validation and History(*curves).best_epoch == epoch + 1:
-                best = jax.tree.map(np.array, current)
-            if folder and processes.agreed(time.monotonic() - saved >= CHECKPOINT_SECONDS):
-                checkpoints.save(folder, epoch + 1, (state, best, curves))
-                saved = time.monotonic()
-    chosen = best if validation else jax.device_get(as_kept(state))
-    return nnx.merge(graph, *jax.device_put(chosen)), History(*curves)
+            if validated and np.nanargmin(curves[1, 0]) == epoch:
+                best = _on_host(kept[1:3])
+            due = time.monotonic() - last_saved >= CHECKPOINT_SECONDS and epoch + 1 < epochs
+            if folder and processes.agreed(due):
+                saved.save(folder, epoch + 1, (state, best, curves))
+                last_saved = time.monotonic()
+    chosen = best if validated else _on_host(as_kept(state)[1:3])
+    named = [
+        dict(zip(values, rows, strict=False))
+        for values, rows in zip([*means, {}], curves, strict=False)
+    ]
+    return nnx.merge(graph, *jax.device_put(chosen)), History(*named)
 
 
-def _calls(inputs: Rows, order: Batch, mesh: Mesh, together: int = 0) -> Iterator[Batch]:
-    """Consecutive steps as `[steps, batch, ...]`, read and put on the devices ahead of need."""
-    # Many steps on vectors go in one call. Convolutions inside a scan are slow on a CPU.
-    values = order.labels.shape[1] * inputs.pool[0].size
-    together = together or (1 if inputs.are_images else max(1, VALUES_PER_CALL // values))
-
-    def fetch(start: int) -> Batch:
-        rows, *others = (array[start : start + together] for array in order)
-        placed = (sharding.split(array, mesh, 1) for array in others)
-        return Batch(sharding.split(rows, mesh, 1, inputs.__getitem__), *placed)
-
-    with ThreadPoolExecutor(1) as reader:
-        ahead = collections.deque[Future[Batch]]()
-        for start in range(0, len(order.labels), together):
-            ahead.append(reader.submit(fetch, start))
-            if len(ahead) > PREFETCH:
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+def diverged(name: str, when: str = "") -> Diverged:
+    return Diverged(f"The loss of {name} turned NaN{when}. Lower its learning_rate.")
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _start(program: Program, params: nnx.State, fixed: nnx.State) -> State:
+def as_pytree(loss: Loss) -> Loss:
+    return loss if isinstance(loss, Partial) else Partial(loss)
+
+
+def numbered_step(
+    loss: Loss,
+    optimizer: optax.GradientTransformation,
+    augment: Augment | None,
+    state: State,
+    one: Steps,
+    key: Array,
+    number: Array,
+    rate: Array | float = 1.0,
+) -> tuple[State, dict[str, Array]]:
+    """`step`, with keys that depend on the step's number alone."""
+    augment_key, model_key = jax.random.split(jax.random.fold_in(key, number))
+    batch = augment(one.rows, augment_key) if augment else one.rows
+    return step(loss, optimizer, state, batch, model_key, weights=one.weights, rate=rate)
+
+
+def _on_host(tree: Any) -> Any:
+    """A copy that outlives the donation of its buffers. NumPy cannot hold a key."""
+    return jax.tree.map(lambda x: jnp.copy(x) if saved.is_key(x) else np.array(x), tree)
+
+
+def _means(sums: Iterable[dict[str, Any]], factor: float) -> dict[str, float]:
+    """With `loss` first."""
+    totals = jax.tree.map(lambda *parts: factor * np.sum(parts, dtype=float), *jax.device_get(sums))
+    if len(totals) > MOST_FIGURES:
+        raise ValueError(f"A loss may give up to {MOST_FIGURES} figures; got {len(totals)}.")
+    return {"loss": totals["loss"], **totals}
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _start(
+    graph: nnx.GraphDef,
+    optimizer: optax.GradientTransformation,
+    params: nnx.State,
+    fixed: nnx.State,
+) -> State:
     """A state with buffers of its own, which the steps may then reuse."""
     params, fixed = jax.tree.map(jnp.copy, (params, fixed))
-    return State(params, fixed, program.optimizer.init(params))
+    return State(graph, params, fixed, optimizer.init(params))
 
 
-@functools.partial(forms.jit, static_argnums=0, donate_argnums=1)
+@functools.partial(forms.jit, static_argnums=(0, 1), donate_argnums=2)
 def _advance(
-    program: Program,
+    optimizer: optax.GradientTransformation,
+    augment: Augment | None,
     state: State,
-    objective: Objective,
-    batches: Batch,
+    loss: Loss,
+    call: Steps,
     key: Array,
     first: int,
     rate: float,
-) -> tuple[State, Array]:
-    def take(state: State, numbered: tuple[Array, Batch]) -> tuple[State, Array]:
-        number, batch = numbered
-        return step(program, objective, state, batch, jax.random.fold_in(key, number), rate)
+) -> tuple[State, dict[str, Array]]:
+    def take(state: State, numbered: tuple[Array, Steps]) -> tuple[State, dict[str, Array]]:
+        return numbered_step(loss, optimizer, augment, state, numbered[1], key, numbered[0], rate)
 
-    numbered = (first + jnp.arange(len(batches.labels)), batches)
-    if len(batches.labels) == 1:
-        return take(state, jax.tree.map(lambda array: array[0], numbered))
-    state, sums = jax.lax.scan(take, state, numbered)
-    return state, sums.sum(0)
+    return batches.summed(take, state, (first + jnp.arange(len(call.weights)), call))
 
 
-def _validate(model: nnx.Module, examples: Examples, weights: np.ndarray) -> np.ndarray:
-    logits = in_batches(model, examples.inputs).astype(np.float64)
-    losses = -special.log_softmax(logits, 1)[np.arange(len(logits)), examples.labels]
-    right = logits.argmax(1) == examples.labels
-    return np.average([losses, right], axis=1, weights=weights[examples.labels])
+def _validate(
+    loss: Loss, state: State, data: Any, weights: np.ndarray | None, size: int, mesh: Any
+) -> dict[str, float]:
+    count = batches.row_count(data)
+    weights = np.ones(count) if weights is None else weights
+    # A small set is one batch with no filling, unless the devices need the training batch's size.
+    size = min(size, count) if count % mesh.size == 0 else size
+    calls = batches.calls(data, batches.in_steps([np.arange(count)], weights, size), mesh)
+    sums = [jax.device_get(_score(state._replace(optimizer=()), loss, call)) for call in calls]
+    return _means(sums, size / weights.sum())
+
+
+@forms.jit
+def _score(state: State, loss: Loss, call: Steps) -> dict[str, Array]:
+    def take(_: None, one: Steps) -> tuple[None, dict[str, Array]]:
+        (model := state.model).eval()
+        return None, figures(loss, model, one.rows, None, one.weights)
+
+    return batches.summed(take, None, call)[1]

@@ -4,7 +4,6 @@ The running means of training trail the weights. After a short or a fast trainin
 another network, which can cost most of its accuracy.
 """
 
-import functools
 from collections.abc import Iterable
 
 import jax
@@ -12,31 +11,43 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones import forms
+from pneumojax.backbones.ops import forms
+from pneumojax.training import batches
+from pneumojax.training.batches import Steps
+from pneumojax.training.stepping import Loss, State
 
 ROWS = 512  # Each map has many cells, so more images change next to nothing.
 
 
-def are_kept(model: nnx.Module) -> bool:
-    """Whether training updates any. A frozen network keeps those that came with its weights."""
-    return bool(jax.tree.leaves(nnx.state(model, nnx.BatchStat))) and not getattr(
-        model, "frozen", False
+def of(fixed: nnx.State) -> list[np.ndarray]:
+    return [np.array(leaf) for leaf in jax.tree.leaves(nnx.filter_state(fixed, nnx.BatchStat))]
+
+
+def are_unchanged(fixed: nnx.State, earlier: list[np.ndarray]) -> bool:
+    return all(map(np.array_equal, of(fixed), earlier))
+
+
+def measured(loss: Loss, state: State, calls: Iterable[Steps], key: Array) -> State:
+    """The state with each statistic as its mean over the batches."""
+    lean = state._replace(optimizer=())
+    sums, counts = zip(
+        *((jax.device_get(_summed(lean, loss, call, key)), len(call.weights)) for call in calls),
+        strict=True,
     )
+    means = jax.tree.map(lambda *found: np.float32(np.sum(found, 0, float) / sum(counts)), *sums)
+    return state._replace(fixed=nnx.merge_state(state.fixed, means))
 
 
-def measured(
-    graph: nnx.GraphDef, params: nnx.State, fixed: nnx.State, batches: Iterable[Array], key: Array
-) -> nnx.State:
-    """`fixed`, with each statistic as its mean over the batches, each `[1, rows, ...]`."""
-    each = [jax.device_get(_of_batch(graph, params, fixed, batch, key)) for batch in batches]
-    return nnx.merge_state(fixed, jax.tree.map(lambda *found: np.mean(found, 0), *each))
+@forms.jit
+def _summed(state: State, loss: Loss, call: Steps, key: Array) -> nnx.State:
+    def take(_: None, one: Steps) -> tuple[None, nnx.State]:
+        model = state.model
+        for _path, module in nnx.iter_modules(model):
+            if hasattr(module, "momentum") and isinstance(
+                getattr(module, "mean", 0), nnx.BatchStat
+            ):
+                module.momentum = 0.0  # Flax's layer and ours both have it.
+        loss(model, one.rows, key)
+        return None, nnx.state(model, nnx.BatchStat)
 
-
-@functools.partial(forms.jit, static_argnums=0)
-def _of_batch(
-    graph: nnx.GraphDef, params: nnx.State, fixed: nnx.State, batch: Array, key: Array
-) -> nnx.State:
-    model = nnx.merge(graph, params, fixed, copy=True)
-    model.set_attributes(momentum=0.0, raise_if_not_found=False)  # As Flax's layer has it too.
-    model(batch[0], key)
-    return nnx.state(model, nnx.BatchStat)
+    return batches.summed(take, None, call)[1]

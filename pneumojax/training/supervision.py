@@ -7,13 +7,12 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax import Array
 from jax.tree_util import Partial
 
 from pneumojax.backbones.head import Layer
 from pneumojax.core.settings import setting
-from pneumojax.training.step import Objective
+from pneumojax.training.classification import CROSS_ENTROPY, Objective
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,23 +27,27 @@ class Supervision:
 
 
 def class_mean_objective(
-    features: np.ndarray, labels: np.ndarray, layer: Layer, weight: float
+    features: np.ndarray,
+    labels: np.ndarray,
+    layer: Layer,
+    weight: float,
+    part: Any = CROSS_ENTROPY,
 ) -> Objective:
-    """`(1 - weight) cross-entropy + weight mean((f - m)²)`, for any model with `layers`.
+    """`(1 - weight) loss + weight mean((f - m)²)`, for any model with `layers`.
 
     `f` is an input's `layer`, and `m` is the mean of `features` over its class, which stays fixed.
     """
     means = np.stack([features[labels == c].mean(0, np.float64) for c in range(labels.max() + 1)])
-    return Partial(_loss_on(layer), means.astype(np.float32), np.float32(weight))
+    return Partial(_loss_on(layer, part), means.astype(np.float32), np.float32(weight))
 
 
 @functools.cache  # One function for a layer, so that a step compiles once for any weight.
-def _loss_on(layer: Layer) -> Callable[..., tuple[Array, Array]]:
+def _loss_on(layer: Layer, part: Any) -> Callable[..., tuple[Array, Array]]:
     def loss(
         means: Array, weight: Array, model: Any, inputs: Array, labels: Array, key: Array
     ) -> tuple[Array, Array]:
         layers = model.layers(inputs, key)
-        wrong = optax.softmax_cross_entropy_with_integer_labels(layers["logits"], labels)
+        wrong = part.loss(layers["logits"], labels)
         apart = jnp.mean((layers[layer] - means[labels]) ** 2, 1)
         return layers["logits"], (1 - weight) * wrong + weight * apart
 

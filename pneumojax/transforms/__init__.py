@@ -1,7 +1,13 @@
 """Fitted steps from features to features."""
 
+from pneumojax.core import registry
 from pneumojax.transforms.base import Transform
+from pneumojax.transforms.builders import Nearest
 from pneumojax.transforms.reconstruction import RandomGraph, Reconstruction
 from pneumojax.transforms.reduction import PCA, RFE
 
-__all__ = ["PCA", "RFE", "RandomGraph", "Reconstruction", "Transform"]
+__all__ = ["PCA", "RFE", "Nearest", "RandomGraph", "Reconstruction", "Transform"]
+
+registry.add("graph", "knn_graph", Nearest, built_in=True)
+for _name, _part in {"graph": Reconstruction, "pca": PCA, "rfe": RFE}.items():
+    registry.add("transform", _name, _part, built_in=True)

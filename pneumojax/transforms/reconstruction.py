@@ -1,82 +1,139 @@
 """CGNet's graph step: each feature vector becomes a sum over itself and its `k` neighbours."""
 
 import dataclasses
-from collections.abc import Callable
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 from jax import Array
 
-from pneumojax import graphs
+from pneumojax import graphs, kernels
+from pneumojax.core.errors import InputError
+from pneumojax.core.settings import setting
+from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, SORTED, Arrays, Neighbors, Step
 from pneumojax.data.dataset import Features, seeded_hashes
-from pneumojax.training import search
+from pneumojax.graphs import Graph
+from pneumojax.graphs.neighborhood import Neighborhood
+from pneumojax.transforms import builders
 
-Arrays = dict[str, np.ndarray]
-ByK = Callable[[int], np.ndarray]
-Edges = Callable[[int], tuple[np.ndarray, np.ndarray]]  # From `k` to neighbours and their weights.
+SMALL_SET = 1000
+ROWS_PER_CALL = 1024  # Every split then gives the kernel one shape, which compiles once.
+VALUES_AT_ONCE = 2**26
+
+
+def paper_batches(training_rows: int) -> tuple[int, int]:
+    """The paper's batch size and `k`: for its X-rays, or for its much smaller CT set."""
+    return (128, 96) if training_rows >= SMALL_SET else (32, 28)
 
 
 @dataclasses.dataclass(frozen=True)
-class Reconstruction(graphs.GraphConfig):
-    """`(A + I) F / k` over a k-NN graph. In no scope does a result depend on the rows' order."""
+class Reconstruction(Neighborhood, Step):
+    """`(A + I) F / k` over a builder's graph. No result depends on the rows' order."""
+
+    builder: Any = setting(builders.Nearest(), "What joins the rows", part="graph")
+    own: float | None = setting(
+        None, "Share of a row's own features in its reconstruction; none is 1 / (k + 1)", 0, 1
+    )
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> tuple[Arrays, Features]:
-        k, state = self.checked_neighbors(len(train)), self.state(train, key)
-        return state, self.prepare({"seed": state["seed"]}, train)(k)
+        ((state, parts),) = self.fit_family([self], {"train": train}, labels, key, {})
+        return state, parts["train"]
 
     def apply(self, state: Arrays, held_out: Features) -> Features:
-        return self.prepare(state, held_out)(self.neighbors or 0)
+        return next(self._reconstructed(state, held_out, [self.degree or 0]))
 
-    def state(self, train: Features, key: Array) -> Arrays:
-        seed = {"seed": np.array(jax.random.key_data(key))[-1:]}
-        if self.scope != "bank":
-            return seed
-        state = seed | {"bank": train.vectors}
-        if self.weights == "mutual":
-            _, state["reach"] = search.nearest(
-                train.vectors, self.neighbors or 0, None, self.metric
-            )
-        return state
+    def family(self) -> object:
+        return dataclasses.replace(self, k=None, k_fraction=None)
 
-    def prepare(
-        self, state: Arrays, features: Features, first: np.ndarray | None = None
-    ) -> Callable[[int], Features]:
-        """Search once, and return the reconstruction as a function of any `k` up to this one's.
+    def fit_family(
+        self,
+        family: Sequence["Reconstruction"],
+        parts: Mapping[str, Features],
+        labels: np.ndarray,
+        key: Array,
+        batch_order: Mapping[str, np.ndarray],
+    ) -> Iterator[tuple[Arrays, dict[str, Features]]]:
+        """Each part is searched once, for all the family's values of `k`."""
+        train = parts["train"]
+        ks = [step.checked_degree(len(train)) for step in family]
+        state = seed = {"seed": np.array(jax.random.key_data(key))[-1:]}
+        if self.scope == "bank":
+            learn: Any = getattr(self.builder, "learn", lambda *_: {})
+            state = seed | {"bank": train.vectors} | learn(train.vectors, max(ks))
+        by_part = [
+            self._reconstructed(seed if name == "train" else state, rows, ks, batch_order.get(name))
+            for name, rows in parts.items()
+        ]
+        for found in zip(*by_part, strict=True):
+            yield state, dict(zip(parts, found, strict=True))
+
+    def check(self, training_sites: np.ndarray, held_out: Mapping[str, int]) -> None:
+        k = self.checked_degree(len(training_sites))
+        for name, count in held_out.items():
+            if self.scope == "cohort" and k >= count:
+                raise InputError(
+                    f"Under scope cohort, graph.k must be below the {count} {name} rows; got {k}."
+                )
+
+    def controls(self) -> dict[str, Any]:
+        return {NO_GRAPH: None, RANDOM_GRAPH: RandomGraph(**vars(self))}
+
+    def comparisons(self, training_rows: int) -> dict[str, Any]:
+        size, k = paper_batches(training_rows)
+        papers = Reconstruction(k=k, batch_size=size, scope="batch")
+        return {"shuffled_batches": papers, SORTED: papers}
+
+    def batches(self) -> tuple[int, int] | None:
+        return (self.batch_size, self.degree or 0) if self.scope == "batch" else None
+
+    def describe(self) -> str:
+        where = {
+            "bank": "among the training rows",
+            "cohort": "among the rows evaluated together",
+            "batch": f"within shuffled batches of {self.batch_size}",
+        }[self.scope]
+        name = type(self.builder).__name__
+        words = getattr(self.builder, "describe", lambda k: f"{k} neighbours by {name}")
+        return f"{words(self.degree)} {where} (scope {self.scope})"
+
+    def neighbors(self, state: Arrays, rows: Features, most: int) -> Neighbors:
+        hashes = seeded_hashes(rows.digests, int(state["seed"][0]))
+        order, back = self._arranged(hashes, None)
+        found, shares = np.zeros((len(order), most), int), np.zeros((len(order), most))
+        for span in self._spans(len(order)):
+            members = order[span]
+            ks = [self.degree or 0]
+            if graph := next(self._graphs(rows.vectors[members], hashes[members], ks, state)):
+                weights = np.asarray(graph.weights) / (graph.indices.shape[1] + 1)
+                first = np.argsort(-weights, 1, kind="stable")[:, :most]
+                near = np.take_along_axis(graph.indices, first, 1)
+                found[span, : first.shape[1]] = near if "bank" in state else members[near]
+                shares[span, : first.shape[1]] = np.take_along_axis(weights, first, 1)
+        return Neighbors(found[back], shares[back], "bank" in state)
+
+    def _reconstructed(
+        self, state: Arrays, rows: Features, ks: list[int], first: np.ndarray | None = None
+    ) -> Iterator[Features]:
+        hashes = seeded_hashes(rows.digests, int(state["seed"][0]))
+        order, back = self._arranged(hashes, first)
+        x, hashes = rows.vectors[order], hashes[order]
+        if self.scope == "batch" and (metric := self._plain_metric()):
+            found = _by_kernel(x, ks, self.batch_size, metric)
+        else:
+            spans = (self._summed(x[s], hashes[s], ks, state) for s in self._spans(len(x)))
+            found = map(np.concatenate, zip(*spans, strict=True))
+        return (rows.with_vectors(vectors[back]) for vectors in found)
+
+    def _arranged(
+        self, hashes: np.ndarray, first: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in the graph's order, and each row's place in it.
 
         Args:
             first: A key that orders the batches ahead of the hash, for the sorted control alone.
         """
-        hashes = seeded_hashes(features.digests, int(state["seed"][0]))
-        order, back = self.arrange(hashes, first)
-        x, hashes = features.vectors[order], hashes[order]
-        if self.scope == "batch":
-            vectors = self._batches(x, hashes)
-        else:
-            vectors = self._whole(x, hashes, state)
-        return lambda k: features.with_vectors(vectors(k)[back])
-
-    def nearest(
-        self, state: Arrays, features: Features, most: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's first neighbours, in the bank or among `features`, and their shares of its
-        sum. Both are `[rows, most]`, and a share is zero where the neighbours have run out."""
-        order, back = self.arrange(seeded_hashes(features.digests, int(state["seed"][0])))
-        bank, size = state.get("bank"), self.batch_size if self.scope == "batch" else len(order)
-        found, shares = np.zeros((len(order), most), int), np.zeros((len(order), most))
-        for start in range(0, len(order), size):
-            rows = order[start : start + size]
-            k = min(self.neighbors or 0, len(rows) - 1 if bank is None else len(bank))
-            if count := min(k, most):
-                x, span = features.vectors[rows], np.s_[start : start + size, :count]
-                near, weights = self._edges(x, rows, k, state)(k)
-                found[span] = (rows[near] if bank is None else near)[:, :count]
-                shares[span] = self._shares(weights)[:, :count]
-        return found[back], shares[back]
-
-    def arrange(
-        self, hashes: np.ndarray, first: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The rows in the graph's order, and each row's place in it."""
         if self.scope != "batch":
             order = np.argsort(hashes)
             return order, np.argsort(order)
@@ -87,62 +144,64 @@ class Reconstruction(graphs.GraphConfig):
         moved = np.argsort(first[order], kind="stable")
         return order[moved], np.argsort(moved)[back]
 
-    def _whole(self, x: np.ndarray, hashes: np.ndarray, state: Arrays) -> ByK:
+    def _spans(self, rows: int) -> list[slice]:
+        size = self.batch_size if self.scope == "batch" else rows
+        return [slice(start, start + size) for start in range(0, rows, size)]
+
+    def _plain_metric(self) -> Any:
+        return self.own is None and getattr(self.builder, "plain_metric", lambda: None)()
+
+    def _summed(
+        self, x: np.ndarray, hashes: np.ndarray, ks: list[int], state: Arrays
+    ) -> Iterator[np.ndarray]:
+        combine = getattr(self.builder, "combine", graphs.reconstruct)
+        for graph in self._graphs(x, hashes, ks, state):
+            yield x if graph is None else np.asarray(combine(graph, x, state.get("bank")))
+
+    def _graphs(
+        self, x: np.ndarray, hashes: np.ndarray, ks: list[int], state: Arrays
+    ) -> Iterator[Graph | None]:
+        """The graph for each `k`, as far as the rows allow. A row with no companion has none."""
         bank = state.get("bank")
-        pool = x if bank is None else bank
-        if not (most := min(self.neighbors or 0, len(pool) - (bank is None))):
-            return lambda k: x
-        edges = self._edges(x, hashes, most, state)
+        if not (most := min(max(ks), len(x) - 1 if bank is None else len(bank))):
+            yield from itertools.repeat(None, len(ks))
+            return
+        built = self._built(x, hashes, most, state)
+        for graph in (built(min(k, most)) for k in ks):
+            k = graph.indices.shape[1]
+            factor = 1 if self.own is None else (1 - self.own) * (k + 1) / k
+            yield dataclasses.replace(graph, weights=graph.weights * np.float32(factor))
 
-        def reconstruct(k: int) -> np.ndarray:
-            neighbors, weights = edges(min(k, most))
-            return np.asarray(graphs.aggregate(x, pool, neighbors, self._shares(weights)))
-
-        return reconstruct
-
-    def _shares(self, weights: np.ndarray) -> np.ndarray:
-        """Each neighbour's part of the sum. What a dropped neighbour loses, the row keeps."""
-        k = weights.shape[1]
-        return weights * (1 / (k + 1) if self.own is None else (1 - self.own) / k)
-
-    def _edges(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> Edges:
-        found, distances = search.nearest(x, most, state.get("bank"), self.metric)
-        among_pool = state.get("reach", distances)
-
-        def edges(k: int) -> tuple[np.ndarray, np.ndarray]:
-            near, far = found[:, :k], distances[:, :k]
-            if self.weights == "mutual":
-                # The row would be among its neighbour's own k nearest, but for rounding.
-                return near, far <= (1 + 1e-5) * among_pool[:, :k][near, -1]
-            if self.weights == "similarity":
-                inverse = 1 / (far.astype(float) ** 2 + 1e-20)
-                return near, inverse / inverse.mean(1, keepdims=True)
-            return near, np.ones(near.shape)
-
-        return edges
-
-    def _batches(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
-        if self.weights == "equal" and self.own is None:
-            return graphs.ranked_batches(x, self.batch_size, self.metric)
-        return self._each_batch(x, hashes)
-
-    def _each_batch(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
-        spans = (slice(at, at + self.batch_size) for at in range(0, len(x), self.batch_size))
-        parts = [self._whole(x[span], hashes[span], {}) for span in spans]
-        return lambda k: np.concatenate([part(k) for part in parts])
+    def _built(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> builders.ByK:
+        return builders.graphs_up_to(self.builder, x, most, state.get("bank"), state)
 
 
 @dataclasses.dataclass(frozen=True)
 class RandomGraph(Reconstruction):
     """The control: the same weights on neighbours that each row's seeded hash draws."""
 
-    def _edges(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> Edges:
-        pool = len(state["bank"]) if "bank" in state else None
-        real = None if self.weights == "equal" else super()._edges(x, hashes, most, state)
-        return lambda k: (
-            graphs.random_neighbors(hashes, k, pool),
-            real(k)[1] if real else np.ones((len(x), k)),
-        )
+    def _plain_metric(self) -> None:
+        return None
 
-    def _batches(self, x: np.ndarray, hashes: np.ndarray) -> ByK:
-        return self._each_batch(x, hashes)
+    def _built(self, x: np.ndarray, hashes: np.ndarray, most: int, state: Arrays) -> builders.ByK:
+        def unweighted(k: int) -> Graph:
+            ones = np.ones((len(x), k), np.float32)
+            return Graph(ones, ones, len(state["bank"]) if "bank" in state else None)
+
+        # Equal weights are known without a search.
+        real = unweighted if super()._plain_metric() else super()._built(x, hashes, most, state)
+        return lambda k: builders.shuffled(real(k), hashes)
+
+
+def _by_kernel(x: np.ndarray, ks: list[int], size: int, metric: Any) -> Iterator[np.ndarray]:
+    rows, together = size * max(1, ROWS_PER_CALL // size), max(1, VALUES_AT_ONCE // x.size)
+    padded = np.pad(x, ((0, -len(x) % rows), (0, 0)))
+    for group in (ks[at : at + together] for at in range(0, len(ks), together)):
+        k = np.array(group) if len(group) > 1 else group[0]
+        parts = [
+            kernels.reconstruct_features(
+                padded[at : at + rows], k, batch_size=size, metric=metric, count=len(x) - at
+            )
+            for at in range(0, len(x), rows)
+        ]
+        yield from np.concatenate(parts, -2).reshape(len(group), len(padded), -1)[:, : len(x)]

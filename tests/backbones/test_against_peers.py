@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from pneumojax.backbones import NetworkConfig, convolution, forms, weights
+from pneumojax.backbones import NetworkConfig, weights
+from pneumojax.backbones.ops import convolution, forms
 
 oracle = runpy.run_path(Path(__file__).with_name("oracle.py"))
 RECORDED = dict(np.load(oracle["RECORDED"]))

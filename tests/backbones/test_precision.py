@@ -5,9 +5,10 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from pneumojax.backbones import NetworkConfig, forms
+from pneumojax.backbones import NetworkConfig
+from pneumojax.backbones.models.resnet import Block
 from pneumojax.backbones.network import Encoder
-from pneumojax.backbones.resnet import Block
+from pneumojax.backbones.ops import forms
 
 
 @pytest.fixture(scope="module")

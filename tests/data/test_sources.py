@@ -8,8 +8,9 @@ import pytest
 from PIL import Image
 
 from pneumojax import InputError
-from pneumojax.data import arrays, classes, phantom, pneumoniamnist, sources
+from pneumojax.data import classes, phantom, sources
 from pneumojax.data.config import DataConfig
+from pneumojax.data.readers import arrays, pneumoniamnist
 
 CLEAN = "path,label,split,site,patient\na/é.png,covid,train,NA,007\nb/2.png,normal,val,Zoë,7\n"
 

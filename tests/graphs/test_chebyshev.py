@@ -2,11 +2,11 @@ import jax
 import numpy as np
 import pytest
 from flax import nnx
+from pneumojax.graphs.laplacian import laplacian, weighted_graph
 from scipy.linalg import block_diag
 
 from pneumojax.benchmarks import reference
 from pneumojax.graphs.chebyshev import GCN, ChebConv
-from pneumojax.graphs.laplacian import laplacian, weighted_graph
 
 rng = np.random.default_rng(0)
 # A site with an isolated node, a site of one image, and a complete site.

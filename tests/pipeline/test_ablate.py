@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 import pneumojax
 from pneumojax import InputError, training
 from pneumojax.metrics import METRICS
-from pneumojax.pipeline import sweep
+from pneumojax.pipeline.stages import sweep
 
 BATCH = {"graph.scope": "batch"}
 GRID = {"graph.batch_size": [8, 32], "graph.k": [2, 6, 16]}

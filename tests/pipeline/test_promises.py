@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import pneumojax
 from pneumojax import InputError, training
-from pneumojax.pipeline import network_stages
+from pneumojax.pipeline.stages import network_stages
 
 
 def by_name(table):

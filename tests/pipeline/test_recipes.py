@@ -5,7 +5,7 @@ from flax import nnx
 import pneumojax
 from pneumojax import InputError, recipes
 from pneumojax.backbones import BACKBONES, Network, weights
-from pneumojax.pipeline import network_stages
+from pneumojax.pipeline.stages import network_stages
 
 
 def test_every_preset_is_valid_with_every_backbone():

@@ -7,8 +7,8 @@ from pneumojax import saliency, training
 from pneumojax.backbones import BACKBONES, Backbone, Network, NetworkConfig
 from pneumojax.backbones.layers import Chain, Conv, conv_norm
 from pneumojax.data import phantom
-from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
+from pneumojax.data.preprocessing.augmentation import Augmentation
 
 SIZE = 48
 # A lesion is a Gaussian cloud. It has 37% of its density at its radius, and a tenth at 1.5 radii.

@@ -6,8 +6,8 @@ from sklearn.linear_model import LogisticRegression
 
 from pneumojax import InputError, training
 from pneumojax.backbones import Head, Network, NetworkConfig, layers, weights
-from pneumojax.data.augmentation import Augmentation
 from pneumojax.data.dataset import Rows
+from pneumojax.data.preprocessing.augmentation import Augmentation
 from pneumojax.training import Examples, TrainConfig, checkpoints, loop, sharding
 
 KEY = jax.random.key(0)

@@ -11,7 +11,7 @@ from pneumojax.benchmarks.cases.base import OURS, Case
 
 if TYPE_CHECKING:
     from pneumojax.backbones import NetworkConfig
-    from pneumojax.backbones.forms import Precision
+    from pneumojax.backbones.ops.forms import Precision
 
 TIMM = {
     "densenet121": "densenet121.ra_in1k",
@@ -89,7 +89,7 @@ class Pass(Case):
         from flax import nnx
 
         from pneumojax.backbones import Network
-        from pneumojax.backbones.forms import tracing
+        from pneumojax.backbones.ops.forms import tracing
 
         with tracing(plain=True):
             network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
@@ -106,7 +106,7 @@ class Pass(Case):
 
 
 def cases(scale: float) -> list[Case]:
-    from pneumojax.backbones.forms import Precision, fastest_precision
+    from pneumojax.backbones.ops.forms import Precision, fastest_precision
     from pneumojax.backbones.registry import BUILT_IN
 
     size = max(2, round(32 * scale))

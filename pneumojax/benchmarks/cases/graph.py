@@ -55,12 +55,11 @@ class Gcn(Case):
         return ours if self.k else ours | {"pytorch": "torch_gcn.textbook", "pyg": "with_pyg.gcn"}
 
     def check(self) -> None:
-        from pneumojax.classifiers import GraphClassifier
-        from pneumojax.graphs import GraphConfig
+        from pneumojax.classifiers import SiteGraphClassifier
 
         if self.width < 3:
             raise InputError("The correlation distance needs a width of 3 or more.")
-        GraphClassifier(GraphConfig(k=self.k)).check(self.inputs()[3])
+        SiteGraphClassifier(k=self.k).check(self.inputs()[3], {})
 
     def inputs(self) -> tuple[Any, ...]:
         """Features, scores, labels and sites, sorted by site."""

@@ -14,7 +14,7 @@ from pneumojax.backbones import Network, NetworkConfig, weights
 from pneumojax.benchmarks.cases.pipeline import Command
 from pneumojax.benchmarks.sides import Timed
 from pneumojax.benchmarks.sides.jax_networks import drawn_weights
-from pneumojax.data import images
+from pneumojax.data.imaging import images
 
 
 def _cache(case: Command, empty: bool) -> Path:

@@ -6,11 +6,10 @@ from jax import Array
 
 from pneumojax.benchmarks.cases.ablation import CELLS, HIDDEN, MINIBATCH, Grid
 from pneumojax.benchmarks.cases.graph import SIGMA, Gcn
-from pneumojax.classifiers import GCNConfig, GNet, GraphClassifier
+from pneumojax.classifiers import GNet, SiteGraphClassifier
 from pneumojax.data import Features
-from pneumojax.graphs import GraphConfig
-from pneumojax.pipeline.chain import Chain
-from pneumojax.pipeline.sweep import sweep
+from pneumojax.pipeline.stages.chain import Chain
+from pneumojax.pipeline.stages.sweep import sweep
 from pneumojax.transforms import Reconstruction
 
 
@@ -20,9 +19,8 @@ def _features(x: Array, scores: np.ndarray | None, sites: np.ndarray) -> Feature
 
 
 def gcn(case: Gcn, x: Array, scores: Array, labels: Array, sites: Array) -> list[np.ndarray]:
-    classifier = GraphClassifier(
-        GraphConfig(k=case.k, order=case.order, sigma=SIGMA),
-        GCNConfig(hidden=case.hidden, epochs=case.epochs),
+    classifier = SiteGraphClassifier(
+        k=case.k, order=case.order, sigma=SIGMA, hidden=case.hidden, epochs=case.epochs
     )
     rows = _features(x, np.asarray(scores), np.asarray(sites))
     state = classifier.fit(rows, np.asarray(labels), jax.random.key(0))
@@ -42,5 +40,11 @@ def grid(case: Grid, x: Array, labels: Array) -> np.ndarray:
         Chain({"graph": Reconstruction(k=k, batch_size=size, scope="batch")}, head)
         for size, k in CELLS
     ]
-    found = [dict(sweep(chains, parts, known, jax.random.key(seed))) for seed in range(case.seeds)]
+    found = [
+        {
+            one.number: one.outputs
+            for one in sweep(chains, parts, {"train": known}, jax.random.key(seed))
+        }
+        for seed in range(case.seeds)
+    ]
     return found[0][0]["test"]

@@ -4,19 +4,18 @@ import functools
 from collections.abc import Callable
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 from jax import Array
-from jax.tree_util import Partial
 
-from pneumojax.backbones import Network, forms, weights
-from pneumojax.backbones.convolution import convolve
+from pneumojax.backbones import Network, weights
+from pneumojax.backbones.ops import forms
+from pneumojax.backbones.ops.convolution import convolve
 from pneumojax.benchmarks.cases.backbones import Pass
 from pneumojax.benchmarks.cases.convolutions import Convolution
-from pneumojax.data.augmentation import Augmentation
-from pneumojax.training import TrainConfig
-from pneumojax.training.step import Batch, Program, State, cross_entropy, step
+from pneumojax.training import Examples, TrainConfig, start, step
+from pneumojax.training.classification import as_loss
+from pneumojax.training.config import make_optimizer
 
 
 def convolution(case: Convolution, *inputs: Array) -> Callable[[], tuple[Array, ...]]:
@@ -51,14 +50,14 @@ def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
         forward = forms.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))
         return lambda: forward(params, fixed, images)
     config = TrainConfig(learning_rate=1e-4, schedule="constant")
-    program = Program(graph, config, Augmentation(), 1)
-    advance = forms.jit(functools.partial(step, program, Partial(cross_entropy)), donate_argnums=0)
-    state = State(params, fixed, jax.jit(program.optimizer.init)(params))
-    batch, key = Batch(images, labels, jnp.ones(len(labels))), jax.random.key(0)
+    optimizer = make_optimizer(config, 1)
+    advance = forms.jit(functools.partial(step, as_loss(None), optimizer), donate_argnums=0)
+    state = jax.jit(start, static_argnums=1)(model, optimizer)
+    batch, key = Examples(images, labels), jax.random.key(0)
 
     def train() -> Array:
         nonlocal state
-        state, sums = advance(state, batch, key)
-        return sums
+        state, figures = advance(state, batch, key)
+        return figures["loss"]
 
     return train

@@ -10,12 +10,13 @@ import pandas as pd
 
 from pneumojax import metrics
 from pneumojax.core import cache, outputs, settings
-from pneumojax.core.errors import InputError, listing
+from pneumojax.core.errors import Diverged, InputError, listing
 from pneumojax.core.progress import log
+from pneumojax.core.steps import SORTED
 from pneumojax.data import sources
-from pneumojax.pipeline import effects, results, storage
+from pneumojax.pipeline import effects, storage
 from pneumojax.pipeline.ablation.grid import Cell, Grid
-from pneumojax.pipeline.ablation.outcomes import DivergedJob, Job, compute, share
+from pneumojax.pipeline.ablation.outcomes import compute, share
 from pneumojax.pipeline.ablation.scoring import (
     Placed,
     Scores,
@@ -25,9 +26,9 @@ from pneumojax.pipeline.ablation.scoring import (
     score,
     studies,
 )
-from pneumojax.pipeline.batch_controls import SORTED
-from pneumojax.pipeline.chain import RESULT, chains
-from pneumojax.pipeline.study import Study, prepare
+from pneumojax.pipeline.commands import results
+from pneumojax.pipeline.stages.chain import RESULT, chains, own_chain
+from pneumojax.pipeline.stages.study import Study, prepare
 from pneumojax.report import ablation as page
 
 FILES = ("ablation.json", "results.csv", "best_config.json", *page.FILES)
@@ -64,9 +65,8 @@ def ablate(
     overwrite = overwrite or _extends(out / FILES[0], contents)
     target.check(overwrite)
 
-    own, fitted = _score_or_skip(placed, skipped, grid.seeds)
-    log.info("Fitted %d classifiers; any others came from the cache.", fitted)
-    leaking = score(placed, grid.seeds, SORTED, "Sorted control")[0] if sorted_control else []
+    found = _score_or_skip(placed, skipped, grid.seeds, (RESULT, SORTED)[: 1 + sorted_control])
+    own, leaking = ([cell[name] for cell in found if name in cell] for name in (RESULT, SORTED))
     cells = [
         {"values": cell.values, **_batch(cell), **s.figures()}
         for (cell, _), s in zip(placed, own, strict=True)
@@ -115,14 +115,7 @@ def fit_part(
     """Fit a share of the grid into the cache, where `ablate` then finds it."""
     placed, _ = _place(grid, source, test, sorted_control)
     own = share(jobs_of(placed, grid.seeds, RESULT), part, parts)
-    left = own + [job._replace(name=SORTED) for job in own if sorted_control]
-    while left:
-        try:
-            compute(left, "Cells")
-            break
-        except DivergedJob as error:
-            log.info("Skipping a cell: %s", error)
-            left = [job for job in left if job.experiment != error.experiment]
+    compute(own + [dataclasses.replace(job, name=SORTED) for job in own if sorted_control], "Cells")
     log.info("Part %d is done. Once all %d are, run this without --part to merge.", part, parts)
 
 
@@ -136,13 +129,9 @@ def _column(value: object) -> object:
     return settings.as_text(value) if value is None or isinstance(value, tuple | bool) else value
 
 
-def _has_batches(cell: Cell) -> bool:
-    return "graph" in cell.experiment.transforms and cell.experiment.graph.scope == "batch"
-
-
 def _batch(cell: Cell) -> dict[str, Any]:
-    graph = cell.experiment.graph
-    return {"batch": {"size": graph.batch_size, "k": graph.neighbors}} if _has_batches(cell) else {}
+    found = own_chain(cell.experiment).batches
+    return {"batch": {"size": found[0], "k": found[1]}} if found else {}
 
 
 def _place(
@@ -159,20 +148,20 @@ def _place(
         except InputError as error:
             skipped.append({"values": cell.values, "reason": str(error)})
             continue
-        donor = Path(network.weights).expanduser().is_dir() and (network.weights, network.backbone)
-        key = (experiment.data, experiment.split, network.image_size, donor)
+        parent = Path(network.weights).expanduser().is_dir() and (network.weights, network.backbone)
+        key = (experiment.data, experiment.split, network.image_size, parent)
         if key not in prepared:
             prepared[key] = prepare(experiment, source, test)
             grid.check_effects(prepared[key].dataset.inputs.are_images)
         try:
-            prepared[key].check(Job(prepared[key], experiment).chain)
+            prepared[key].check(own_chain(experiment))
             placed.append((cell, prepared[key]))
         except InputError as error:
             skipped.append({"values": cell.values, "reason": str(error)})
     lines = [f"{page.describe(cell['values'])}: {cell['reason']}" for cell in skipped]  # type: ignore[arg-type]
     if not placed:
         raise InputError(f"No cell is possible:{listing(lines, 5)}")
-    if sorted_control and not all(_has_batches(cell) for cell, _ in placed):
+    if sorted_control and not all(_batch(cell) for cell, _ in placed):
         raise InputError("--sorted-control needs graph.scope=batch in every cell.")
     if skipped:
         log.info("Skipping %d impossible cells:%s", len(skipped), listing(lines, 10))
@@ -180,19 +169,21 @@ def _place(
 
 
 def _score_or_skip(
-    placed: list[Placed], skipped: list[Any], seeds: list[int]
-) -> tuple[list[Scores], int]:
+    placed: list[Placed], skipped: list[Any], seeds: list[int], names: Sequence[str]
+) -> list[dict[str, Scores]]:
     """Cells whose training diverges move from `placed` to `skipped`."""
-    while True:
-        try:
-            return score(placed, seeds, RESULT, "Cells")
-        except DivergedJob as error:
-            seed = error.experiment.seed
-            at = [cell.with_seed(seed) for cell, _ in placed].index(error.experiment)
-            skipped.append({"values": placed.pop(at)[0].values, "reason": str(error)})
-            log.info("Skipping %s: %s", page.describe(skipped[-1]["values"]), error)
-            if not placed:
-                raise
+    found, fitted = score(placed, seeds, names, "Cells")
+    for (cell, _), outcome in zip(placed, found, strict=True):
+        if isinstance(outcome, Diverged):
+            skipped.append({"values": cell.values, "reason": str(outcome)})
+            log.info("Skipping %s: %s", page.describe(cell.values), outcome)
+    placed[:] = [
+        one for one, outcome in zip(placed, found, strict=True) if isinstance(outcome, dict)
+    ]
+    if not placed:
+        raise Diverged(skipped[-1]["reason"])
+    log.info("Fitted %d classifiers; any others came from the cache.", fitted)
+    return [outcome for outcome in found if isinstance(outcome, dict)]
 
 
 def _contents(placed: Sequence[Placed], seeds: list[int], sorted_control: bool) -> list[str]:
@@ -221,9 +212,11 @@ def _extends(earlier: Path, contents: list[str]) -> bool:
 def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
     cell, study = winner
     names = [name for name in chains(cell.experiment, study.has_sites) if name != RESULT]
+    (controls,), _ = score([winner], seeds, names)
+    if isinstance(controls, Diverged):
+        raise controls
     found = {}
-    for name in names:
-        (control,), _ = score([winner], seeds, name)
+    for name, control in controls.items():
         found[name] = control.figures()
         for split, figures in found[name].items():
             gain = metrics.difference(own.samples[split], control.samples[split])

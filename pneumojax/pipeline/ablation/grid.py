@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from pneumojax.core import settings
 from pneumojax.core.errors import InputError
-from pneumojax.data import tables
+from pneumojax.data.readers import tables
+from pneumojax.graphs.neighborhood import Neighborhood
 from pneumojax.pipeline import effects
 from pneumojax.pipeline.experiment import Experiment, defaults
 
@@ -70,9 +71,15 @@ def make_grid(
         # An image that is too small for one backbone only makes its cell impossible.
         settings.override(experiment, {"network.image_size": 1024}).check()
         known = {entry.key: entry.value for entry in settings.walk(experiment)}
-        known |= {"graph.k": experiment.graph.neighbors}
+        known |= {"graph.k": _neighborhood(known).degree}
         found.setdefault(tuple(known.items()), Cell({k: known[k] for k in keys}, experiment))
     return Grid(list(found.values()), list(range(experiment.seed, experiment.seed + seeds)))
+
+
+def _neighborhood(known: Mapping[str, Any]) -> Neighborhood:
+    return Neighborhood(
+        **{f.name: known[f.metadata["key"]] for f in dataclasses.fields(Neighborhood)}
+    )
 
 
 def _values(key: str, given: Iterable[Any]) -> list[Any]:
@@ -90,7 +97,7 @@ def _values(key: str, given: Iterable[Any]) -> list[Any]:
 
 def _joined(key: str, value: str) -> str:
     """Inside one value, `+` joins the items of a list."""
-    lists = ("transforms", "network.hidden", "data.classes", "data.sites")
+    lists = ("transforms", "network.hidden", "data.classes", "data.sites", "data.ignore")
     return re.sub(r"\+(?=[^+])", ",", value) if key in lists else value
 
 

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from pneumojax import metrics
+from pneumojax.core.errors import Diverged
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.metrics.scores import headline, scores
 from pneumojax.pipeline.ablation.grid import Cell
 from pneumojax.pipeline.ablation.outcomes import Job, compute
-from pneumojax.pipeline.study import Study
+from pneumojax.pipeline.stages.study import Study
 
 Placed = tuple[Cell, Study]
 
@@ -51,27 +52,40 @@ def jobs_of(placed: Sequence[Placed], seeds: list[int], name: str) -> list[Job]:
 
 
 def score(
-    placed: Sequence[Placed], seeds: list[int], name: str, description: str = ""
-) -> tuple[list[Scores], int]:
-    """Each cell's result or its control `name`, and how many fits were not in the cache."""
-    outcomes, fitted = compute(jobs_of(placed, seeds, name), description)
-    found = [Scores({}, {}) for _ in placed]
+    placed: Sequence[Placed], seeds: list[int], names: Sequence[str], description: str = ""
+) -> tuple[list[dict[str, Scores] | Diverged], int]:
+    """Each cell's result or controls by name, or why it has none; and how many fits were new."""
+    jobs = [job for one in placed for name in names for job in jobs_of([one], seeds, name)]
+    outcomes, fitted = compute(jobs, description)
+    remaining = iter(outcomes)
+    by_cell: list[dict[str, Any]] = [
+        {n: [next(remaining) for _ in seeds] for n in names} for _ in placed
+    ]
+    found: list[Any] = [
+        next((o for each in cell.values() for o in each if isinstance(o, Diverged)), None)
+        or {name: Scores({}, {}) for name in names}
+        for cell in by_cell
+    ]
     for study in studies(placed):
-        members = [at for at, (_, own) in enumerate(placed) if own is study]
+        members = [
+            (found[at][name], by_cell[at][name])
+            for at, (_, own) in enumerate(placed)
+            for name in names
+            if own is study and not isinstance(found[at], Diverged)
+        ]
         groups, positive = link_groups(study.dataset), study.classes.index(study.positive)
-        for split in study.held_out:
+        for split in study.held_out if members else ():
             rows, _ = study.pooled(split)
-            for at in members:
-                found[at].scored[split] = [
+            for figures, each in members:
+                figures.scored[split] = [
                     metrics.Scored(study.labels[rows], p, groups[rows], positive, predicted)
-                    for outcome in outcomes[at * len(seeds) : (at + 1) * len(seeds)]
-                    for p, predicted in [outcome[split]]
+                    for p, predicted in (outcome[split] for outcome in each)
                 ]
             samples = iter(
-                metrics.headline_samples([s for at in members for s in found[at].scored[split]])
+                metrics.headline_samples([s for f, _ in members for s in f.scored[split]])
             )
-            for at in members:
-                found[at].samples[split] = _mean([next(samples) for _ in seeds])
+            for figures, _ in members:
+                figures.samples[split] = _mean([next(samples) for _ in seeds])
     return found, fitted
 
 

@@ -1,0 +1,1 @@
+"""Convolutions and pools, in the forms that are fastest on each platform."""

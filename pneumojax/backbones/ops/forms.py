@@ -1,0 +1,89 @@
+"""How layers are traced: in XLA's own forms or those that suit a CPU, and in which precision."""
+
+import contextlib
+import contextvars
+import dataclasses
+import functools
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, Literal
+
+import jax
+from jax import Array, lax
+
+from pneumojax.kernels.loops import on_cpu
+
+Precision = Literal["float32", "bfloat16"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tracing:
+    """
+    Attributes:
+        plain: Trace as on a GPU.
+        staged: The trace is compiled by `jit` below, so that barriers hold. Only then do layers use
+            their hand-written gradients, which rule out forward mode.
+        precision: What a convolution may round its factors to. Its sums are float32.
+    """
+
+    plain: bool = False
+    staged: bool = False
+    precision: Precision = "float32"
+
+
+_current = contextvars.ContextVar("tracing", default=Tracing())  # noqa: B039
+current = _current.get
+
+
+@contextlib.contextmanager
+def tracing(**changes: Any) -> Iterator[None]:
+    """A function that `jax.jit` has already traced is not affected."""
+    token = _current.set(dataclasses.replace(current(), **changes))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def use_cpu_forms() -> bool:
+    return on_cpu() and not current().plain
+
+
+def use_own_gradients() -> bool:
+    return use_cpu_forms() and current().staged
+
+
+@functools.cache
+def fastest_precision() -> Precision:
+    """bfloat16 on NVIDIA GPUs from Ampere on, and on x86 CPUs under Linux that multiply in it."""
+    if on_cpu():
+        info = Path("/proc/cpuinfo")
+        native = info.exists() and "avx512_bf16" in info.read_text()
+    else:
+        capability = getattr(jax.local_devices()[0], "compute_capability", "")
+        native = re.match(r"([89]|\d\d)\.", capability) is not None
+    return "bfloat16" if native else "float32"
+
+
+def materialize(x: Array) -> Array:
+    """Have `x` written to memory, in its present shape.
+
+    XLA would compute it again in each reader, and a loop that ends in a reshape is not vectorised.
+    """
+    return lax.optimization_barrier(x) if use_cpu_forms() else x
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` for an outermost function that runs a backbone.
+
+    On a CPU its convolutions and pools take their fast forms, which have no forward-mode
+    derivative. It turns off the pass by which jax 0.10 drops barriers before it fuses loops.
+    """
+
+    @functools.cache  # Asking for the back end starts it, which an import must not do.
+    def compiled() -> Callable[..., Any]:
+        kept = {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else None
+        return jax.jit(tracing(staged=True)(function), compiler_options=kept, **options)
+
+    return functools.wraps(function)(lambda *given, **named: compiled()(*given, **named))

@@ -1,0 +1,89 @@
+"""Convolution as a matrix product of patches, for a CPU."""
+
+import functools
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.experimental.layout import Layout, with_layout_constraint
+
+from pneumojax.backbones.ops.forms import Precision, materialize
+from pneumojax.backbones.ops.windows import Window
+
+product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
+
+
+def mix(weights: np.ndarray, parts: list[Array], axis: int) -> Array:
+    """`Σ weights[i, j] parts[j]`, with `i` on a new axis. XLA's `stack` is far slower."""
+    shape = [-1 if at == axis else 1 for at in range(parts[0].ndim + 1)]
+    terms = [
+        jnp.expand_dims(part, axis) * column.reshape(shape).astype(part.dtype)
+        for part, column in zip(parts, weights.T, strict=True)
+    ]
+    return materialize(functools.reduce(jnp.add, terms))
+
+
+def overlap_add(
+    weights: np.ndarray, parts: list[Array], axis: int, stride: int, start: int, length: int
+) -> Array:
+    """Put `Σ weights[i, j] parts[j][t]` at `stride × t + i` along an axis, and add what meets.
+
+    Args:
+        start: The first position that is kept, of `length`.
+    """
+    weights = np.pad(weights, [(0, -len(weights) % stride), (0, 0)])
+    first, last = start // stride, (start + length - 1) // stride
+    columns, shifted = [], []
+    for late, block in enumerate(np.split(weights, len(weights) // stride)):
+        for column, part in zip(block.T, parts, strict=True):
+            edges = [(0, 0, 0)] * part.ndim
+            edges[axis] = (late - first, last + 1 - late - part.shape[axis], 0)
+            if column.any():
+                columns.append(column)
+                shifted.append(lax.pad(part, np.array(0, part.dtype), edges))
+    y = mix(np.transpose(columns), shifted, axis + 1)
+    y = materialize(y.reshape(*y.shape[:axis], -1, *y.shape[axis + 2 :]))
+    return lax.slice_in_dim(y, start % stride, start % stride + length, axis=axis)
+
+
+def patches(x: Array, window: Window, precision: Precision) -> Array:
+    """`[positions, cells × channels]`."""
+    x = x.astype(precision)
+    if window.size == (1, 1):
+        return materialize(window.taps(x)[0]).reshape(-1, x.shape[3])
+    if precision == "bfloat16":  # As integers, which XLA does not widen to float32 to move them.
+        x = lax.bitcast_convert_type(x, jnp.uint16)
+    taps = window.copied_taps(x)
+    cell = np.arange(len(taps)).reshape(1, 1, 1, -1, 1)
+    cells = taps[0][:, :, :, None]
+    for number, tap in enumerate(taps[1:], 1):
+        cells = jnp.where(cell == number, tap[:, :, :, None], cells)
+    return materialize(lax.bitcast_convert_type(cells, precision)).reshape(
+        -1, len(taps) * x.shape[3]
+    )
+
+
+def narrow_columns(x: Array, window: Window) -> Array:
+    """`patches` transposed, copied along the rows, for maps of too few channels to copy as one."""
+    cells = zip(*map(window.copied_taps, jnp.split(x, x.shape[3], 3)), strict=True)
+    columns = materialize(jnp.stack([materialize(tap[..., 0]) for cell in cells for tap in cell]))
+    return columns.reshape(len(columns), -1)
+
+
+def patches_gradient(change: Array, window: Window, shape: tuple[int, ...]) -> Array:
+    """The transpose of `patches`, for maps of this shape."""
+    if window == Window((1, 1)):
+        return materialize(change.reshape(shape))
+    y = materialize(change.reshape(shape[0], *window.positions(shape), *window.size, shape[3]))
+    for axis in (1, 2):
+        side, (before, _) = window.size[axis - 1], window.padding[axis - 1]
+        parts = [y[:, :, :, i] for i in range(side)]
+        y = overlap_add(np.eye(side), parts, axis, window.stride, before, shape[axis])
+    return y
+
+
+def transposed(x: Array) -> Array:
+    """`x.mT` as a factor. jax 0.10 has no bfloat16 product that transposes by itself."""
+    if x.dtype == jnp.float32:
+        return x.mT
+    return materialize(with_layout_constraint(materialize(x).mT, Layout(tuple(range(x.ndim)))))

@@ -1,0 +1,22 @@
+"""Working a little ahead of a consumer, in other threads."""
+
+import collections
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def ahead(
+    function: Callable[[Item], Result], items: Iterable[Item], *, threads: int, depth: int
+) -> Iterator[Result]:
+    """`map`, with up to `depth` results in the making. An executor's would start them all."""
+    with ThreadPoolExecutor(threads) as pool:
+        started = collections.deque[Future[Result]]()
+        for item in items:
+            started.append(pool.submit(function, item))
+            if len(started) > depth:
+                yield started.popleft().result()
+        yield from (future.result() for future in started)

@@ -1,0 +1,1 @@
+"""From files and arrays of any depth to grey pictures."""

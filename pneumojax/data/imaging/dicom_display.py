@@ -1,0 +1,129 @@
+"""From a DICOM file's stored values to what a viewer shows, by the steps of PS3.3 C.11."""
+
+from typing import Any
+
+import numpy as np
+import pydicom
+from PIL import Image
+from pydicom import pixels
+
+from pneumojax.data.imaging import grey
+
+
+class Refused(ValueError):
+    """A reason in our own words, which quotes no value of the header."""
+
+
+def shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
+    if header.PhotometricInterpretation == "PALETTE COLOR":
+        return grey.to_grey(pixels.apply_color_lut(stored, header))
+    if stored.ndim == 3:
+        return grey.to_grey(stored >> 16 if stored.itemsize > 2 else stored)
+    padding = _padding(stored, header)
+    if padding.all():
+        return Image.new("L", stored.shape[::-1])
+    inside = _brightness(stored[~padding] if padding.any() else stored.ravel(), header)
+    # A file with both marks means one inversion: X-ray objects must pair the two.
+    shape = str(header.get("PresentationLUTShape")).strip().upper()
+    inverted = header.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
+    image = np.zeros(stored.shape, np.uint8)
+    image[~padding] = 255 - grey.to_bytes(inside) if inverted else grey.to_bytes(inside)
+    return Image.fromarray(image)
+
+
+def _padding(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """The pixels that lie outside the picture. They are black, and do not set its range."""
+    ends = []
+    for name in ("PixelPaddingValue", "PixelPaddingRangeLimit"):
+        value = header.get(name)
+        if isinstance(value, bytes):
+            value = int.from_bytes(value, "little")
+        if isinstance(value, int):  # Writers mix up its signed and its unsigned form.
+            ends.append(np.array(value).astype(stored.dtype))
+    if not ends:
+        return np.zeros(stored.shape, bool)
+    return (min(ends) <= stored) & (stored <= max(ends))
+
+
+def _holder(header: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
+    """Where a step's attributes are. An enhanced file keeps them in its functional groups."""
+    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
+        if header.get(groups) and header[groups][0].get(sequence):
+            return header[groups][0][sequence][0]
+    return header
+
+
+def _number(holder: pydicom.Dataset, name: str) -> float | None:
+    """An attribute's first value. It is parsed here because pydicom refuses a decimal comma."""
+    element = holder.get_item(name)
+    value = None if element is None else element.value
+    if isinstance(value, bytes):
+        value = value.decode("latin-1").strip("\0 ").replace(",", ".").split("\\")
+    first = next(iter(np.ravel(value)), None)
+    try:
+        number = None if first in (None, "") else float(first)
+        if number is None or np.isfinite(number):
+            return number
+    except ValueError:
+        pass
+    raise Refused(f"its {name} is not a number; export it again")
+
+
+def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+    """From 0 to 255: by the lung window, or the file's own table or window, or the bits in use."""
+    rescale, voi = (
+        _holder(header, name)
+        for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence")
+    )
+    slope, intercept = _number(rescale, "RescaleSlope") or 1, _number(rescale, "RescaleIntercept")
+    if tables := header.get("ModalityLUTSequence"):
+        values, top = _looked_up(stored, tables[0])
+    else:
+        values = stored * np.float64(slope) + (intercept or 0)
+    if header.get("Modality") == "CT":
+        if grey.is_offset_ct(values):
+            return grey.lung_window(values - grey.HOUNSFIELD_OFFSET)
+        # A CT file with no value below water's is a picture that was windowed before.
+        if grey.bulk(values)[0] < 0 or (intercept and values.min() < 0):
+            return grey.lung_window(values)
+    if voi.get("VOILUTSequence"):
+        return 255 * np.divide(*_looked_up(values, voi.VOILUTSequence[0]))
+    center, width = _number(voi, "WindowCenter"), _number(voi, "WindowWidth")
+    if center is not None and width is not None and width > 0:
+        function = str(voi.get("VOILUTFunction")).strip().upper()
+        return grey.windowed(values, center, width, function)
+    if tables:
+        return 255 * (values / top)
+    shades = np.interp(stored, _range(stored, header.get("BitsStored") or 32), (0, 255))
+    return shades if slope > 0 else 255 - shades
+
+
+def _range(stored: np.ndarray, bits: int) -> tuple[float, float]:
+    """Black and white. A header that claims 16 bits or more often uses fewer."""
+    (low, high), floats = grey.bulk(stored), stored.dtype.kind == "f"
+    if bits < 16 and stored.dtype.kind == "u":
+        return 0, 2**bits - 1
+    if low >= -grey.STRAY * high:
+        return 0, grey.white(high, floats) or high
+    reach = 2 * max(-low - 1, high)
+    half = 2 ** (bits - 1) if bits < 16 else ((grey.white(reach, floats) or reach) + 1) // 2
+    return -half, half - (not floats)
+
+
+def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, int]:
+    """The table's entries for the values, and its white. pydicom's index overflows at 8 bits."""
+    try:
+        count, first, bits = (number % 2**16 for number in item.LUTDescriptor)
+        table = item.LUTData
+        if isinstance(table, bytes):
+            order = ">" if item.original_encoding[1] is False else "<"
+            table = np.frombuffer(table, f"{order}u{1 + (len(table) >= 2 * (count or 2**16))}")
+        table = np.ravel(table).astype(int) % 2**16
+        top = 2**bits - 1 if bits < 16 else grey.white(table.max()) or 2**16 - 1
+    except Exception:
+        raise Refused("its table of grey values is incomplete; export it again") from None
+    # Under implicit VR nothing says whether the first value is signed, so the pixels decide.
+    middle = np.mean(grey.bulk(values)) - len(table) / 2
+    start = min(first, first - 2**16, key=lambda start: abs(start - middle))
+    index = np.rint(values).astype(int) - (start if first >= 2**15 else first)
+    return np.take(table, index, mode="clip"), top

@@ -1,0 +1,1 @@
+"""Changes to images before a network sees them, and features that need no network."""

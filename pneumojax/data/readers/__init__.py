@@ -1,0 +1,1 @@
+"""From folders, tables, arrays and data sets to rows with their labels, splits and patients."""

@@ -1,0 +1,77 @@
+"""The files below a folder, sorted into images and others."""
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from pneumojax.core.cache import CHECKSUMS
+from pneumojax.data.annotations import printable
+from pneumojax.data.imaging import decoding
+from pneumojax.data.readers import tables
+
+LITTER = {"__macosx", "thumbs.db", "desktop.ini", "dicomdir", "icon\r"}
+DOCUMENTS = {*tables.SUFFIXES, ".md", ".json", ".xml", ".yaml", ".yml", ".log", ".py", ".html"}
+# A file that marks a command's output, and the folders of pictures that the command puts there.
+OUTPUTS = {
+    "explanations.csv": ("overlays", "averages", "inner"),
+    "audit.json": ("cleaned_images",),
+    "metrics.json": ("figures", "model"),
+    "ablation.json": ("figures",),
+    "comparison.json": ("figures",),
+}
+OUTPUT_SUFFIXES = {".csv", ".json", ".html", ".md", ".tex", ".npz"}
+
+
+class Files(NamedTuple):
+    """
+    Attributes:
+        unread: Empty files, and pictures in forms that are not read. Where a row could stand they
+            count as one, so that reading them fails by name.
+    """
+
+    images: list[Path]
+    unread: list[Path]
+    others: list[Path]
+
+
+def files_below(folder: Path) -> Files:
+    """All but hidden files, archive litter, masks, and what pneumojax itself has written."""
+    found = Files([], [], [])
+    with warnings.catch_warnings(action="ignore"):
+        for file in _walk(folder, ()):
+            if file.suffix.lower() in DOCUMENTS and file.is_file() and not file.stat().st_size:
+                found.others.append(file)
+            elif decoding.is_image(file):
+                found.images.append(file)
+            elif decoding.unread_kind(file) or not file.is_file() or not file.stat().st_size:
+                found.unread.append(file)
+            else:
+                found.others.append(file)
+    return found
+
+
+def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+    entries = sorted(
+        p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in LITTER
+    )
+    names = {entry.name.lower() for entry in entries}
+    if CHECKSUMS in names:
+        return
+    ours = {inner for marker in names & OUTPUTS.keys() for inner in OUTPUTS[marker]}
+    passed_over = ours | ({"masks"} if "images" in names else set())
+    above = (*above, folder.resolve())
+    for entry in entries:
+        if not entry.is_dir():
+            # The tables of an output folder list the images too, and are not the user's.
+            if not (ours and "report.html" in names and entry.suffix in OUTPUT_SUFFIXES):
+                yield entry
+        elif entry.name.lower() not in passed_over and entry.resolve() not in above:
+            yield from _walk(entry, above)
+
+
+def passed_over(root: Path, files: list[Path], where: str = "") -> tuple[str, ...]:
+    """A note on the files that are not images, if there are any."""
+    names = ", ".join(printable(file.relative_to(root).as_posix()) for file in files[:3])
+    note = f"Passed over {len(files)} files{where} that are not images: {names}"
+    return (note + (", …" if len(files) > 3 else "."),) * bool(files)

@@ -1,0 +1,107 @@
+"""Scoring a stored model on another labelled set."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pneumojax import report
+from pneumojax.core.errors import InputError
+from pneumojax.core.outputs import OutputFolder, write_json
+from pneumojax.core.progress import log
+from pneumojax.data import Dataset, classes, sources
+from pneumojax.data.config import DataConfig, Use
+from pneumojax.metrics import decision
+from pneumojax.pipeline import migration, seen, storage
+from pneumojax.pipeline.commands import results
+from pneumojax.pipeline.description import describe
+from pneumojax.pipeline.model import NEW_SITE
+from pneumojax.pipeline.stages import site_control
+from pneumojax.pipeline.stages.chain import chains
+
+FILES = ("evaluation.json", *results.FILES)
+
+
+def evaluate(
+    run: Path,
+    source: sources.Source,
+    out: Path,
+    *,
+    selection: DataConfig,
+    reading: Mapping[str, Any],
+    command: str,
+    other_patients: bool = False,
+    overwrite: bool = False,
+) -> results.Results:
+    target = OutputFolder(out, FILES, report.FIGURE_FILES, migration.FILES)
+    target.check(overwrite)
+    model = storage.load_model(run, reading, with_memory=True)
+    size, own = model.experiment.network.image_size, model.experiment.data
+    dataset = sources.read(source, size, own, use=Use.SCORE, strict=bool(reading))
+    dataset = classes.select(dataset, selection)
+    classes.require_labels(dataset)
+    dataset = classes.select(dataset, own, strict=False)
+    labels = classes.encode(dataset.labels, model.classes)
+    rows, notes = _unseen(model.seen, dataset, other_patients)
+    notes = [*dataset.notes, *notes]
+    if new := model.new_sites(dataset)[rows].sum():
+        notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
+    for note in notes:
+        log.info(note)
+    scored = dataset.take(rows)
+    stored = {
+        n: c
+        for n, c in chains(model.experiment).items()
+        if not c.is_baseline or n in model.folds[0].states
+    }
+    decided = model.decide(scored, stored)
+    for name in (name for name, chain in stored.items() if chain.is_baseline):
+        given = decided[name].probabilities, scored.sites, labels[rows]
+        told = site_control.at_new_sites(model.new_sites(scored, name=name), *given)
+        decided[name] = decision.decide({}, told)
+    trained, _ = storage.read_config(run / "config.json")
+    record = {key: trained.get(key) for key in ("recipe", "preset")}
+    record |= {
+        "command": command,
+        "trained_on": trained.get("dataset"),
+        **results.provenance(dataset),
+    }
+    about = report.About(
+        record=record,
+        method=describe(model),
+        counts={"test": np.bincount(labels[rows], minlength=len(model.classes))},
+        notes=notes,
+    )
+    with target.write(overwrite) as folder:
+        write_json(folder / "evaluation.json", record)
+        test = results.HeldOut(rows, np.zeros_like(rows), decided)
+        written = results.write_results(folder, model, dataset, {"test": test}, about)
+    return results.Results(out, *written)
+
+
+def _unseen(
+    fitted: seen.Seen, dataset: Dataset, other_patients: bool
+) -> tuple[np.ndarray, list[str]]:
+    """The rows that share no image and no patient with what the model was fitted on."""
+    by_image, by_name = seen.overlap(fitted, dataset)
+    by_name &= not other_patients
+    notes = []
+    if by_image.any():
+        notes.append(
+            f"Left out {by_image.sum()} rows: the model was trained or validated on these images, "
+            "or on others of their patients."
+        )
+    if by_name.any():
+        notes.append(
+            f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
+            "on. If the same ids name other people here, add --other-patients."
+        )
+    if len(fitted.get("signatures", ())) > 1.01 * len(fitted.get("sketches", ())):
+        notes.append(
+            "This run has no sketches of its images, and their files have moved, so it knows their "
+            "copies only in the same framing. Repeat it from its config.json to know them all."
+        )
+    if (by_image | by_name).all():
+        raise InputError(" ".join(["Nothing is left to evaluate.", *notes]))
+    return np.flatnonzero(~(by_image | by_name)), notes

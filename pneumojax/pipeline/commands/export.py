@@ -1,0 +1,55 @@
+"""A network's features, as an .npz file that `run` accepts as a source."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from pneumojax.core.errors import InputError
+from pneumojax.data import Dataset, sources
+from pneumojax.data.readers import arrays
+from pneumojax.pipeline import seen, storage
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.stages.network_stages import encode_cached, starting_network, to_features
+
+
+def of_backbone(source: sources.Source, experiment: Experiment) -> dict[str, np.ndarray]:
+    """The pooled features of an untrained backbone."""
+    config = experiment.network
+    config.check()
+    encoder = starting_network(config, 2, jax.random.key(experiment.seed)).encoder
+    dataset = _images(source, experiment)
+    return _described(encode_cached(encoder, dataset), dataset)
+
+
+def of_run(
+    source: sources.Source, run: Path, fold: int | None, reading: Mapping[str, Any]
+) -> dict[str, np.ndarray]:
+    """What a trained model gives its transforms, with a mark on the rows that it has seen."""
+    model = storage.load_model(run, reading, with_memory=True)
+    if model.feature_width:
+        raise InputError(f"{run} was trained on features, so it makes none of its own.")
+    if fold is None and len(model.folds) > 1:
+        raise InputError(f"Each fold of {run} has features of its own. Choose one with --fold.")
+    dataset = _images(source, model.experiment)
+    fitted = np.logical_or(*seen.overlap(model.seen, dataset))
+    dataset = dataclasses.replace(dataset, fitted=fitted)
+    if (dataset.splits == "").all() and fitted.any() and not fitted.all():
+        dataset = dataclasses.replace(dataset, splits=np.where(fitted, "train", "test"))
+    network = model.chosen(fold)[0].network
+    return _described(to_features(model.experiment, dataset, network, True).vectors, dataset)
+
+
+def _images(source: sources.Source, experiment: Experiment) -> Dataset:
+    dataset = sources.read_any(source, experiment.network.image_size, experiment.data)
+    if not dataset.inputs.are_images:
+        raise InputError(f"{dataset.name} holds features already. Give a source of images.")
+    return dataset
+
+
+def _described(features: np.ndarray, dataset: Dataset) -> dict[str, np.ndarray]:
+    marks = {"synthetic": np.ones(len(dataset), bool)} if dataset.synthetic else {}
+    return {"features": features, **arrays.columns_of(dataset), **marks}

@@ -1,0 +1,238 @@
+"""From held-out probabilities to `metrics.json`, `predictions.csv` and the report."""
+
+import dataclasses
+import importlib.metadata
+import os
+import platform
+import statistics
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+import pneumojax
+from pneumojax import metrics, report
+from pneumojax.core import outputs
+from pneumojax.core.progress import log
+from pneumojax.core.steps import SORTED
+from pneumojax.data import Dataset
+from pneumojax.data.classes import encode
+from pneumojax.data.dataset import seeded_hashes
+from pneumojax.data.splits import link_groups
+from pneumojax.metrics.decision import Decided
+from pneumojax.pipeline import effects, seen
+from pneumojax.pipeline.explain import heat
+from pneumojax.pipeline.model import FAR, Model, prediction_table
+from pneumojax.pipeline.stages.chain import RESULT
+
+FILES = ("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv")
+USUALLY_UNFAMILIAR = 0.05
+LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
+
+
+class HeldOut(NamedTuple):
+    """One split, over all folds: its rows, their folds, and each chain's or control's output."""
+
+    rows: np.ndarray
+    folds: np.ndarray
+    decided: dict[str, Decided]
+
+    def own_folds(self) -> list[int | None]:
+        """An evaluation averages the folds' models, so its rows have no fold of their own."""
+        return self.folds.tolist() if self.folds.any() else [None] * len(self.folds)
+
+
+@dataclasses.dataclass(frozen=True)
+class Results(outputs.Written):
+    """What `run` and `evaluate` return: their folder, and the content of two of its files."""
+
+    metrics: dict[str, Any] = dataclasses.field(repr=False)
+    predictions: pd.DataFrame = dataclasses.field(repr=False)
+
+
+def provenance(dataset: Dataset) -> dict[str, Any]:
+    """What was read, and what read it."""
+    versions = {name: importlib.metadata.version(name) for name in LIBRARIES}
+    devices = f"{jax.device_count()} × {jax.devices()[0].device_kind}"
+    return {
+        "dataset": {
+            "name": dataset.name,
+            "rows": len(dataset),
+            "hash": dataset.content_hash(),
+            "synthetic": dataset.synthetic,
+            "images": dataset.inputs.are_images,
+            "numbered": dataset.numbered,
+        },
+        "versions": {
+            "pneumojax": pneumojax.__version__,
+            "python": platform.python_version(),
+            **versions,
+        },
+        "hardware": f"{devices}, {os.cpu_count()} cores, {platform.system()} {platform.machine()}",
+    }
+
+
+def write_results(
+    folder: Path, model: Model, dataset: Dataset, held_out: dict[str, HeldOut], about: report.About
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Write `FILES`. The last split of `held_out` is the one that the report leads with."""
+    labels, groups = encode(dataset.labels, model.classes), link_groups(dataset)
+    positive = model.classes.index(model.positive)
+    scored = {
+        split: {
+            name: metrics.Scored(labels[part.rows], p, groups[part.rows], positive, predicted)
+            for name, (p, predicted) in part.decided.items()
+        }
+        for split, part in held_out.items()
+    }
+    *_, reported = held_out
+    sites = {split: dataset.sites[part.rows] for split, part in held_out.items()}
+
+    def figures(split: str, name: str) -> dict[str, Any]:
+        rows = scored[split][name]
+        found = metrics.summarise(rows)
+        if name != RESULT:
+            found["result_minus_control"] = metrics.difference(
+                scored[split][RESULT].samples, rows.samples
+            )
+        elif len(model.classes) > 2:
+            found["against_the_rest"] = dict(zip(model.classes, _each_class(rows), strict=True))
+        if (sites[split] != "").any() and (name == RESULT or split == reported):
+            found["sites"] = _by_site(rows, sites[split], split)
+        return found
+
+    def control(name: str) -> dict[str, Any]:
+        others = {split: figures(split, name) for split in scored if split != reported}
+        return {
+            "split": reported,
+            "leaks_labels": name == SORTED,
+            **figures(reported, name),
+            **others,
+        }
+
+    summary: dict[str, Any] = {
+        "classes": list(model.classes),
+        "positive": model.positive,
+        "threshold": model.threshold(),
+        "synthetic": dataset.synthetic,
+        "validation": None,
+        "test": None,
+        **{split: figures(split, RESULT) for split in scored},
+        "controls": {name: control(name) for name in scored[reported] if name != RESULT},
+        "notes": about.notes + _absent_classes(scored, model.classes),
+    }
+    # The validation rows set the limit, so their own count would say nothing.
+    if reported == "test" and (far := _unfamiliar(model, dataset, held_out[reported])) is not None:
+        summary[reported]["unfamiliar"], count = far, summary[reported]["n"]
+        if far > USUALLY_UNFAMILIAR * count:
+            summary["notes"].append(f"{far} of the {count} {reported} images {FAR}.")
+            log.warning(summary["notes"][-1])
+    if len(folds := np.unique(held_out[reported].folds)) > 1:
+        own = scored[reported][RESULT]
+        summary["folds"] = [
+            metrics.summarise(own.take(held_out[reported].folds == f)) for f in folds
+        ]
+        summary["over_folds"] = {name: _spread(summary["folds"], name) for name in metrics.METRICS}
+        for fold, name in zip(summary["folds"], about.fold_names, strict=False):
+            fold["site"] = name
+    table = pd.concat(
+        [_table(split, part, dataset, model) for split, part in held_out.items()], ignore_index=True
+    )
+    if len(folds) == 1:
+        table = table.drop(columns="fold")
+    outputs.write_json(folder / "metrics.json", summary)
+    outputs.write_csv(folder / "predictions.csv", table)
+    outputs.write_csv(folder / "rows.csv", _rows(dataset, groups))
+    used = effects.in_effect(model.experiment, dataset.inputs.are_images)
+    site_counts = {
+        site: np.bincount(labels[dataset.sites == site], minlength=len(model.classes))
+        for site in (np.unique(dataset.sites).tolist() if (dataset.sites != "").any() else ())
+    }
+    shown = dataset.take(held_out[reported].rows)
+
+    def overlays(rows: np.ndarray) -> list[np.ndarray]:
+        called = scored[reported][RESULT].predicted[rows]
+        own = held_out[reported].own_folds()
+        return heat.small_overlays(model, shown.take(rows), called, [own[row] for row in rows])
+
+    heat_maps = overlays if model.folds[0].network else None
+    report.write(
+        folder, about, summary, reported, scored[reported], shown, used, site_counts, heat_maps
+    )
+    return summary, table
+
+
+def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
+    own, count = part.own_folds(), 0
+    for fold in set(own):
+        flags = model.unfamiliar(dataset.take(part.rows[[f == fold for f in own]]), fold)
+        if flags is None:
+            return None
+        count += int(flags.sum())
+    return count
+
+
+def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str, dict[str, Any]]:
+    found = {}
+    for site in np.unique(sites).tolist():
+        found[site] = metrics.summarise(scored.take(sites == site))
+        if found[site]["auc"] is None:
+            found[site]["note"] = f"Its {split} rows hold one class, so it has no AUC."
+    return found
+
+
+def _each_class(scored: metrics.Scored) -> list[dict[str, Any]]:
+    found = []
+    for number, p in enumerate(scored.probabilities.T):
+        alone = metrics.Scored(1 * (scored.labels == number), np.c_[1 - p, p], scored.groups, 1)
+        (samples,) = metrics.headline_samples([alone])
+        found.append(metrics.estimates({"auc": samples["auc"]}, alone))
+    return found
+
+
+def _spread(folds: list[dict[str, Any]], metric: str) -> dict[str, Any]:
+    """Over the folds in which the metric is defined."""
+    values = [fold[metric] for fold in folds if fold[metric] is not None]
+    return {
+        "folds": len(values),
+        "mean": statistics.mean(values) if values else None,
+        "sd": statistics.stdev(values) if len(values) > 1 else None,
+    }
+
+
+def _rows(dataset: Dataset, groups: np.ndarray) -> pd.DataFrame:
+    """What `compare` and `explain` need of every row. A group is a patient and any copies."""
+
+    def hashed(names: np.ndarray, known: np.ndarray) -> np.ndarray:
+        return np.where(known, seen.names_of(seeded_hashes(names, 0)), "")
+
+    columns = {"id": dataset.ids, "label": dataset.labels, "site": dataset.sites}
+    columns |= {
+        "image": np.array(seen.image_names(dataset)),
+        "group": groups,
+        "file": dataset.files,
+    }
+    pictures = seen.pictures(dataset)
+    has_picture = dataset.inputs.are_images | ~np.isin(pictures, dataset.digests)
+    columns["patient"] = hashed(dataset.patients, dataset.patients != "")
+    return pd.DataFrame(columns | {"picture": hashed(pictures, has_picture)})
+
+
+def _absent_classes(
+    scored: dict[str, dict[str, metrics.Scored]], classes: tuple[str, ...]
+) -> list[str]:
+    return [
+        f"The {split} split has no {name} row, so some metrics are undefined or leave it out."
+        for split, by_name in scored.items()
+        for number, name in enumerate(classes)
+        if number not in by_name[RESULT].labels
+    ]
+
+
+def _table(split: str, part: HeldOut, dataset: Dataset, model: Model) -> pd.DataFrame:
+    order = np.argsort(part.rows, kind="stable")
+    rows, decided = part.rows[order], Decided(*(column[order] for column in part.decided[RESULT]))
+    columns = {"split": split, "fold": part.folds[order], "label": dataset.labels[rows]}
+    return prediction_table(dataset.ids[rows], decided, model.classes, **columns)

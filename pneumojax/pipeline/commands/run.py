@@ -1,0 +1,101 @@
+"""read → split → train a backbone → features → transforms → classifier → evaluate → report."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from pneumojax import report
+from pneumojax.backbones import weights
+from pneumojax.core.outputs import OutputFolder
+from pneumojax.core.progress import log
+from pneumojax.data import sources, splits
+from pneumojax.metrics import decision
+from pneumojax.pipeline import effects, migration, storage
+from pneumojax.pipeline.commands import results
+from pneumojax.pipeline.description import describe
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.stages import fitting
+from pneumojax.pipeline.stages.chain import own_chain
+from pneumojax.pipeline.stages.fitting import FittedFold
+from pneumojax.pipeline.stages.study import Study, prepare
+
+FILES = ("config.json", "model", *results.FILES)
+
+
+def run(
+    experiment: Experiment,
+    source: sources.Source,
+    out: Path,
+    *,
+    record: Mapping[str, str],
+    typed: Collection[str] = (),
+    test: bool = True,
+    overwrite: bool = False,
+) -> results.Results:
+    """Run an experiment and write its folder.
+
+    Args:
+        record: The recipe, preset and command.
+        typed: The settings that the user gave. The run says so if one has no effect.
+    """
+    inside = storage.MODEL_FILES + report.FIGURE_FILES
+    target = OutputFolder(out, FILES, inside, migration.FILES)
+    target.check(overwrite)
+    study = prepare(experiment, source, test)
+    experiment = dataclasses.replace(experiment, data=study.selection)
+    idle = effects.idle(experiment, study.dataset.inputs.are_images)
+    for key in filter(idle.__contains__, typed):
+        study.notes.append(f"{key} has no effect, because {idle[key]}.")
+        log.warning(study.notes[-1])
+    model, outcomes = fitting.fit(experiment, study)
+    described = {**record, **results.provenance(study.dataset)}
+    if (
+        model.folds[0].network
+        and not study.parent
+        and (found := weights.origin(experiment.network))
+    ):
+        described["weights"] = found
+    log.info("Writing the report")
+    with target.write(overwrite) as folder:
+        storage.write_config(folder / "config.json", experiment, described)
+        storage.save_model(folder / "model", model)
+        pooled = {name: _pool(name, study, outcomes) for name in study.held_out}
+        about = _about(described, model, study, outcomes)
+        written = results.write_results(folder, model, study.dataset, pooled, about)
+    return results.Results(out, *written)
+
+
+def _about(
+    record: Mapping[str, object], model: Model, study: Study, outcomes: list[FittedFold]
+) -> report.About:
+    first, reported, extracted = study.split.folds[0], study.held_out[-1], outcomes[0].extracted
+    stages = {"Features": extracted.parts}
+    if extracted.unsupervised:
+        stages = {"Without supervision": extracted.unsupervised, "With it": extracted.parts}
+    compared = own_chain(model.experiment).comparisons(len(first.train))
+    return report.About(
+        record=record,
+        method=describe(model) | {"Split": study.split.kind},
+        counts={
+            name: np.bincount(study.labels[rows], minlength=len(study.classes))
+            for name, rows in first._asdict().items()
+        },
+        notes=study.notes,
+        fold_names=study.split.names if study.split.kind == splits.BY_SITE else (),
+        histories=[outcome.extracted.histories for outcome in outcomes],
+        features={name: parts[reported].vectors for name, parts in stages.items()},
+        paper_batches=next((chain.batches for chain in compared.values()), None),
+    )
+
+
+def _pool(split: str, study: Study, outcomes: list[FittedFold]) -> results.HeldOut:
+    return results.HeldOut(
+        *study.pooled(split),
+        {
+            name: decision.joined(outcome.decided[name][split] for outcome in outcomes)
+            for name in outcomes[0].decided
+        },
+    )

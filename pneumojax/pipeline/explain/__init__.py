@@ -1,0 +1,1 @@
+"""Heat maps and neighbours of a stored run."""

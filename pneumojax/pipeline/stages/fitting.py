@@ -1,0 +1,68 @@
+"""From a study to a model: each fold's network, chains and decision rules."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pneumojax.core.progress import log
+from pneumojax.data.similarity import familiarity
+from pneumojax.metrics.decision import Decided
+from pneumojax.pipeline import seen
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model
+from pneumojax.pipeline.stages.chain import DECISION, RESULT, TRAINING_ROWS, chains, own_chain
+from pneumojax.pipeline.stages.study import Extracted, Study, keys
+from pneumojax.pipeline.stages.sweep import sweep
+
+
+class FittedFold(NamedTuple):
+    model: FoldModel
+    extracted: Extracted
+    decided: dict[str, dict[str, Decided]]  # By chain or control, then by split.
+
+
+def fit(
+    experiment: Experiment, study: Study, controls: bool = True
+) -> tuple[Model, list[FittedFold]]:
+    experiment = dataclasses.replace(experiment, data=study.selection)
+    study.check(own_chain(experiment))
+    folds, dataset = [], study.dataset
+    for number in range(count := len(study.split.folds)):
+        if count > 1:
+            log.info("Fold %d (0 to %d)", number, count - 1)
+        folds.append(_fit_fold(experiment, study, number, controls))
+    fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
+    model = Model(
+        experiment,
+        study.classes,
+        study.positive,
+        None if dataset.inputs.are_images else dataset.inputs.pool.shape[1],
+        tuple(fold.model for fold in folds),
+        seen.remembered(dataset.take(fitted), [study.parent.seen] if study.parent else []),
+    )
+    return model, folds
+
+
+def _fit_fold(experiment: Experiment, study: Study, number: int, controls: bool) -> FittedFold:
+    extracted, fold = study.extract(experiment, number), study.split.folds[number]
+    labels, key, own = study.labels_of(number), keys(experiment, number)[1], own_chain(experiment)
+    log.info("Fitting the classifier%s", " and its controls" * controls)
+    stored = chains(experiment, study.has_sites) if controls else {RESULT: own}
+    rounds = [(stored | (own.comparisons(len(fold.train)) if controls else {}), extracted.parts)]
+    if extracted.unsupervised and controls:
+        rounds.append(({"no_supervision": own}, extracted.unsupervised))
+    states: dict[str, Any] = {}
+    decided = {}
+    for named, parts in rounds:
+        found = sorted(sweep(list(named.values()), parts, labels, key), key=lambda one: one.number)
+        for (name, chain), (_, state, outputs) in zip(named.items(), found, strict=True):
+            rule, decided[name] = study.decide(experiment.decision, chain, number, outputs)
+            if name in stored:
+                states[name] = state | ({DECISION: rule} if rule else {})
+    if own.graphs:
+        images = seen.image_hashes(study.dataset.take(fold.train))
+        states[RESULT][TRAINING_ROWS] = {"rows": fold.train, "images": images}
+    if (small := study.dataset.thumbnails) is not None:
+        states[FAMILIAR] = familiarity.fit(small.take(fold.train), small.take(fold.validation))
+    return FittedFold(FoldModel(extracted.network, states), extracted, decided)

@@ -1,0 +1,211 @@
+"""A source made ready for an experiment: read, selected and split, with each fold's features."""
+
+import dataclasses
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from pneumojax import training
+from pneumojax.backbones import Network
+from pneumojax.backbones.weights import HUB_PREFIX
+from pneumojax.core.errors import InputError
+from pneumojax.core.progress import log
+from pneumojax.data import Dataset, Features, classes, findings, sources, splits
+from pneumojax.data.config import DataConfig
+from pneumojax.metrics import decision
+from pneumojax.pipeline import seen, storage
+from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.stages import network_stages, site_control
+from pneumojax.pipeline.stages.chain import Chain
+from pneumojax.pipeline.stages.sweep import Parts
+
+
+class Extracted(NamedTuple):
+    """One fold's network, its history in each stage, and its features by split.
+
+    Attributes:
+        unsupervised: The features before supervision, if there was any.
+    """
+
+    network: Network | None
+    histories: list[training.History]
+    parts: Parts
+    unsupervised: Parts | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """
+    Attributes:
+        selection: The data settings as they were applied.
+        held_out: The splits to score.
+        parent: The run whose weights the network starts from.
+    """
+
+    dataset: Dataset
+    selection: DataConfig
+    classes: tuple[str, ...]
+    positive: str
+    labels: np.ndarray
+    split: splits.Split
+    held_out: tuple[str, ...]
+    notes: list[str]
+    parent: Model | None
+
+    @property
+    def has_sites(self) -> bool:
+        return len(np.unique(self.dataset.sites)) > 1
+
+    def rows(self, fold: int) -> dict[str, np.ndarray]:
+        return {name: getattr(self.split.folds[fold], name) for name in ("train", *self.held_out)}
+
+    def pooled(self, split: str) -> tuple[np.ndarray, np.ndarray]:
+        """A split's rows in one fold after another, and the fold of each."""
+        rows = [getattr(fold, split) for fold in self.split.folds]
+        return np.concatenate(rows), np.arange(len(rows)).repeat([len(part) for part in rows])
+
+    def labels_of(self, fold: int) -> dict[str, np.ndarray]:
+        return {name: self.labels[rows] for name, rows in self.rows(fold).items()}
+
+    def decide(
+        self, rule: decision.Decision, chain: Chain, fold: int, outputs: dict[str, np.ndarray]
+    ) -> tuple[decision.Arrays, dict[str, decision.Decided]]:
+        """The rule as fitted on a fold's validation rows, and what it makes of each split."""
+        if chain.is_baseline:
+            rule, rows, sites = decision.Decision(), self.rows(fold), self.dataset.sites
+            new = ~np.isin(sites, sites[rows["train"]])
+            outputs = {
+                split: site_control.at_new_sites(new[at], p, sites[at], self.labels[at])
+                for split, p in outputs.items()
+                for at in [rows[split]]
+            }
+        if not rule.needs_validation:
+            return {}, {split: decision.decide({}, p) for split, p in outputs.items()}
+        labels = self.labels[self.split.folds[fold].validation]
+        state = rule.fit(outputs["validation"], labels, self.classes.index(self.positive))
+        return state, {split: decision.decide(state, p) for split, p in outputs.items()}
+
+    def check(self, chain: Chain) -> None:
+        for fold in self.split.folds:
+            counts = {name: len(getattr(fold, name)) for name in self.held_out}
+            chain.check(self.dataset.sites[fold.train], counts)
+
+    def extract(self, experiment: Experiment, fold: int) -> Extracted:
+        stages = []
+        if self.dataset.inputs.are_images and experiment.texture != "alone":
+            stages = network_stages.train_network(
+                experiment,
+                self.dataset,
+                self.labels,
+                self.split.folds[fold],
+                keys(experiment, fold)[0],
+                self.parent.folds[0].network if self.parent else None,
+            )
+
+        def parts(network: Network | None) -> Parts:
+            found: Features = network_stages.to_features(experiment, self.dataset, network, True)
+            return {name: found.take(rows) for name, rows in self.rows(fold).items()}
+
+        networks: list[Network | None] = [network for network, _ in stages]
+        *earlier, last = networks or [None]
+        histories = [history for _, history in stages]
+        return Extracted(last, histories, parts(last), parts(earlier[0]) if earlier else None)
+
+
+def keys(experiment: Experiment, fold: int) -> Array:
+    """Of a fold's network, and of its chains."""
+    return jax.random.split(jax.random.fold_in(jax.random.key(experiment.seed), fold))
+
+
+def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study:
+    experiment.check()
+    dataset = sources.read(source, experiment.network.image_size, experiment.data)
+    selection = experiment.data
+    if selection.subtypes and (dataset.subtypes == "").all():
+        selection = dataclasses.replace(selection, subtypes=False)
+        dataset = dataset.noting("The source gives no subtypes, so its labels are the classes.")
+    dataset = classes.select(dataset, selection)
+    names = classes.find_classes(dataset)
+    positive, settled = classes.find_positive(names, experiment.data.positive)
+    split = splits.make_split(dataset, experiment.split)
+    notes = [*dataset.notes, *split.notes]
+    notes += findings.cheap_findings(dataset, split.folds[0].train)
+    if not settled and len(names) == 2:
+        notes.append(
+            f"The names do not say which class is the disease. {positive!r} is taken as "
+            "positive; --positive chooses."
+        )
+    labels = classes.encode(dataset.labels, names)
+    validated = [np.bincount(labels[f.validation], minlength=len(names)) for f in split.folds]
+    notes += filter(None, [experiment.decision.shortfall(np.min(validated, 0))])
+    if count := sum(dataset.fitted[fold.test].sum() for fold in split.folds):
+        raise InputError(
+            f"The network that made the features of {dataset.name} was fitted on {count} of this "
+            "split's test rows. Keep the file's own split, or take the features of another run."
+        )
+    counts = (f"{name} ({(dataset.labels == name).sum()})" for name in names)
+    log.info("Classes: %s", ", ".join(counts))
+    for note in notes:
+        log.info(note)
+    return Study(
+        dataset,
+        selection,
+        names,
+        positive,
+        labels,
+        split,
+        ("validation", "test") if test else ("validation",),
+        notes,
+        _parent(experiment, dataset, split),
+    )
+
+
+def for_fitting(experiment: Experiment, dataset: Dataset) -> Study:
+    """A study with no test rows, and with validation rows only if something is chosen on them."""
+    experiment.check()
+    names = classes.find_classes(dataset)
+    validated = dataset.inputs.are_images or experiment.decision.needs_validation
+    split = splits.without_test(dataset, experiment.split, validated)
+    return Study(
+        dataset,
+        experiment.data,
+        names,
+        classes.find_positive(names, experiment.data.positive)[0],
+        classes.encode(dataset.labels, names),
+        split,
+        ("validation",) * validated,
+        [],
+        _parent(experiment, dataset, split),
+    )
+
+
+def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Model | None:
+    config = experiment.network
+    path = Path(config.weights).expanduser()
+    if config.weights in ("imagenet", "random") or not (
+        path.is_dir() and dataset.inputs.are_images
+    ):
+        return None
+    parent = storage.load_model(path, with_memory=True)
+    theirs = parent.experiment.network.backbone if parent.folds[0].network else "no network"
+    if theirs != config.backbone:
+        raise InputError(f"{path} holds {theirs}, and this run's backbone is {config.backbone}.")
+    start = parent.experiment.network.weights
+    if parent.experiment.network.frozen and (
+        start in ("imagenet", "random") or start.startswith(HUB_PREFIX)
+    ):
+        raise InputError(
+            f"{path} trained only a head, on a frozen backbone, so it has no weights of its own to "
+            f"pass on. Set network.weights={start}, or name a run that trained its backbone."
+        )
+    tested = np.concatenate([fold.test for fold in split.folds])
+    if count := np.logical_or(*seen.overlap(parent.seen, dataset))[tested].sum():
+        raise InputError(
+            f"The run {path} was fitted on {count} of this run's test images, or on their "
+            "patients, so its weights would leak them. Start from a run on other data."
+        )
+    return parent

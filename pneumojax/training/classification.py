@@ -1,0 +1,108 @@
+"""Training a classifier from settings: `fit`, with a loss on logits and the configured optimiser.
+
+A model is called as `model(inputs, key) -> logits`, and a key means training.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import optax
+from flax import nnx
+from jax import Array
+from jax.tree_util import Partial
+from jaxtyping import Float, Int
+
+from pneumojax.data.preprocessing.augmentation import Augmentation
+from pneumojax.training import loop
+from pneumojax.training.config import TrainConfig, make_optimizer, plateau_rate
+from pneumojax.training.stepping import Loss
+
+# From a model, inputs, labels and a key to the logits and each row's training loss, as a `Partial`.
+Objective = Callable[[Any, Array, Array, Array], tuple[Array, Array]]
+
+
+class Examples(NamedTuple):
+    inputs: Any
+    labels: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class CrossEntropy:
+    def loss(
+        self, logits: Float[Array, "n classes"], labels: Int[Array, " n"]
+    ) -> Float[Array, " n"]:
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+
+
+CROSS_ENTROPY = CrossEntropy()
+
+
+@functools.cache  # One function for a loss, so that its steps compile once.
+def on_logits(part: Any = CROSS_ENTROPY) -> Objective:
+    def objective(model: Any, inputs: Array, labels: Array, key: Array) -> tuple[Array, Array]:
+        logits = model(inputs, key)
+        return logits, part.loss(logits, labels)
+
+    return Partial(objective)
+
+
+def as_loss(objective: Objective | None) -> Loss:
+    """Validation always uses cross-entropy, so that epochs are chosen alike under any objective."""
+    return Partial(_loss, objective or on_logits())
+
+
+def _loss(
+    objective: Objective, model: Any, batch: Examples, key: Array | None
+) -> tuple[Array, dict[str, Array]]:
+    logits, losses = (on_logits() if key is None else objective)(model, *batch, key)  # type: ignore[arg-type]
+    return losses, {"accuracy": 1.0 * (logits.argmax(1) == batch.labels)}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Augmented:
+    augmentation: Augmentation
+
+    def __call__(self, batch: Examples, key: Array) -> Examples:
+        return batch._replace(inputs=self.augmentation(batch.inputs, key))
+
+
+def class_weights(labels: np.ndarray, balance: bool) -> np.ndarray:
+    counts = np.bincount(labels)
+    return counts.mean() / np.maximum(counts, 1) if balance else np.ones(len(counts))
+
+
+def fit_classifier(
+    model: loop.Model,
+    train: Examples,
+    validation: Examples | None,
+    config: TrainConfig,
+    key: Array,
+    *,
+    name: str,
+    trainable: nnx.filterlib.Filter = nnx.Param,
+    augmentation: Augmentation | None = None,
+    objective: Objective | None = None,
+    folder: Path | None = None,
+) -> tuple[loop.Model, loop.History]:
+    """The history has `loss` and `accuracy`, which weight the classes as training does."""
+    weights = class_weights(train.labels, config.balance)
+    return loop.fit(
+        model,
+        as_loss(objective),
+        make_optimizer(config, -(-len(train.labels) // config.batch_size)),
+        train,
+        key,
+        epochs=config.epochs,
+        batch_size=config.batch_size,
+        validation=validation,
+        trainable=trainable,
+        augment=_Augmented(augmentation) if augmentation and augmentation.active else None,
+        weights=(weights[train.labels], weights[validation.labels] if validation else None),
+        rate=functools.partial(plateau_rate, config),
+        checkpoints=folder,
+        name=name,
+    )
