@@ -21,6 +21,10 @@ POSITIVE = re.compile(
     r"|abnormal|patholog|lesion|nodule|cancer|malignan|bacteri|vir(al|us)|positiv|krank|肺炎|阳性"
     r"|\b(pos|yes|true|present|ill|tb|cases?|unhealthy|unwell|affected)\b|\+"
 )
+NEGATION = (
+    r"(no|non|not|un|an?|without|sin|sans|kein|neg|negative){0}|{0}(neg|negative|free|absent|no)"
+)
+UNLABELLED = r"(un|no[tn]?)[ _-]?(label+(ed|s)?|annotated|sorted|classified)([ _-]\w+)?|to.?label"
 MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
 
@@ -49,7 +53,7 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
         keep &= np.isin(dataset.sites, sites)
     chosen = dataclasses.replace(dataset, labels=merged)
     if strict:
-        _refuse_several_findings(chosen.labels[keep], dataset.name)
+        _refuse_non_classes(chosen.labels[keep], dataset.name)
     if keep.all():
         return chosen
     which = f"of the {'classes and sites' if sites and strict else 'classes'} chosen"
@@ -60,18 +64,33 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
     )
 
 
-def _refuse_several_findings(labels: np.ndarray, source: str) -> None:
+def _refuse_non_classes(labels: np.ndarray, source: str) -> None:
     names = set(labels.tolist())
     for name in sorted(names):
-        parts = [part.strip(" '\"[]()") for part in re.split(r"[;,+&/]| and ", name)]
-        alone = [part in names for part in parts]
-        listed = re.search(r";|^[\[(].*,", name) or (any(alone) and "," in name)
-        if "|" in name or (len(parts) > 1 and (listed or all(alone))):
+        if re.fullmatch(UNLABELLED, name):
+            raise InputError(
+                f"{name!r} in {source} is no class: it says that its images have none. Label "
+                "them, or name the real classes with --classes."
+            )
+        if _names_several(name, names):
             raise InputError(
                 f"The label {name!r} in {source} names several findings, and an image can have "
                 "only one class. Give each row one label, such as pneumonia or not, or keep the "
                 "single labels with --classes."
             )
+
+
+def _names_several(name: str, names: set[str]) -> bool:
+    parts = [part.strip(" '\"[]()") for part in re.split(r"[;,+&/]| and ", name)]
+    alone = [part in names for part in parts]
+    joined = re.search(r",|\w{3} ?[+&] ?\w{3}", name) and (
+        any(alone) or all(map(is_telling, parts))
+    )
+    listed = re.search(r";|^[\[(].*,", name) or joined
+    if "|" in name or (len(parts) > 1 and (listed or all(alone))):
+        return True
+    others = "|".join(re.escape(n) for n in names if n in name and n != name and n[:3].isalpha())
+    return bool(others and re.fullmatch(rf"({others})([ _-]({others}))+", name))
 
 
 def _subtyped(dataset: Dataset, strict: bool) -> np.ndarray:
@@ -157,13 +176,24 @@ def is_telling(name: str) -> bool:
     return not name.isdecimal() and (_says(NEGATIVE, name) or _says(POSITIVE, name))
 
 
+def _is_negative(name: str, classes: tuple[str, ...]) -> bool:
+    """By its words, or as the negation of a disease or of another class, like `noeffusion`."""
+    bare = re.sub(r"[\W_]", "", name)
+    for other in classes:
+        stem = re.sub(r"[\W_]|pos(itive)?$", "", other)
+        if len(stem) > 1 and other != name and re.fullmatch(NEGATION.format(stem), bare):
+            return not _says(NEGATIVE, other)
+    negated = re.match(rf"(no|non|not)({POSITIVE.pattern})", bare) or bare.endswith("neg")
+    return bool(negated) or _says(NEGATIVE, name)
+
+
 def find_positive(classes: tuple[str, ...], named: str | None) -> tuple[str, bool]:
     """The positive class, and whether the user or the names settled it."""
     if named is not None:
         if tidy(named) not in classes:
             raise unknown("class", named, classes)
         return tidy(named), True
-    ill = [name for name in classes if not _says(NEGATIVE, name)] or list(classes)
+    ill = [name for name in classes if not _is_negative(name, classes)] or list(classes)
     for disease in DISEASES:
         ill = [name for name in ill if disease in name] or ill
     ill = (diseases := [name for name in ill if _says(POSITIVE, name)]) or ill

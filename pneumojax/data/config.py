@@ -24,12 +24,16 @@ class DataConfig:
     subtypes: bool = setting(False, "Use subtypes, such as bacterial and viral, as classes")
     near_copies: bool = setting(True, "Count resized, cropped, turned and other versions as copies")
     columns: tuple[str, ...] = setting((), "A manifest's own column names, as label=Diagnosis")
-    ignore: tuple[str, ...] = setting((), "Columns that only look like a patient or a split")
+    ignore: tuple[str, ...] = setting(
+        (), "Columns and tables that only look like a patient or a split"
+    )
     skip_unreadable: bool = setting(
         False, "Leave out unreadable images, and name them in the report"
     )
     dicom_patients: bool = setting(True, "Take patients from DICOM headers, as pseudonyms")
-    name_patients: bool = setting(True, "Take patients from file names, as in patient12_3.png")
+    name_patients: bool | None = setting(
+        None, "Whether file names give patients, as patient12_3.png does; none judges by their form"
+    )
     folder_patients: bool | None = setting(
         None, "Whether folders inside a class are patients; none judges by their names and number"
     )

@@ -56,7 +56,7 @@ def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
         image[rows] = matching.found_in(dataset.sketches[rows], seen["sketches"])
     if dataset.sketches.size and "signatures" in seen:
         image |= signatures.matches(dataset, seen["signatures"])
-    names, owners = patients.every_name(dataset)
+    names, owners = patients.possible_names(dataset)
     named = owners[np.isin(seeded_hashes(names, 0), seen["patients"])]
     groups = link_groups(dataset)
     by_image = np.isin(groups, groups[image])

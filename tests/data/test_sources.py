@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -130,8 +131,25 @@ def test_other_images_of_the_same_name_are_not_taken_for_kaggles_copy(tmp_path):
 def test_a_run_inside_the_data_is_no_class(tmp_path):
     save(tmp_path, "a/1.png", "b/2.png", "run/figures/roc.png", "audit/cleaned_images/1.png")
     for name in ("run/report.html", "run/metrics.json", "audit/report.html", "audit/audit.json"):
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text("Made by pneumojax")
     assert list(sources.read(tmp_path, 8).labels) == ["a", "b"]
+
+
+def test_a_users_own_metrics_and_report_hide_no_folder(tmp_path):
+    save(tmp_path, "model/1.png", "figures/2.png", "x/3.png")
+    for name in ("metrics.json", "report.html"):
+        (tmp_path / name).write_text("{}")
+    assert len(sources.read_unlabelled(tmp_path, 8)) == 3
+
+
+def test_a_dataframe_is_a_manifest_or_holds_arrays(tmp_path, monkeypatch):
+    save(tmp_path, "1.png", "2.png")
+    monkeypatch.chdir(tmp_path)
+    frame = pd.DataFrame({"path": ["1.png", tmp_path / "2.png"], "label": [0, 1], "patient": 7.0})
+    data = sources.read(frame, 8)
+    assert (list(data.labels), list(data.patients)) == (["0", "1"], ["7", "7"])
+    data = sources.read(frame.drop(columns="path").assign(features=list(np.eye(2))), 8)
+    np.testing.assert_array_equal(data.inputs[:], np.eye(2))
 
 
 def test_two_spellings_of_a_label_are_refused():

@@ -34,12 +34,12 @@ class Picture(NamedTuple):
     """
     Attributes:
         form: The container and the colour mode, such as `PNG RGBA`.
-        pseudonyms: For a DICOM header's patient id, study and name.
+        pseudonyms: For a DICOM header's patient id, study, series and name.
     """
 
     image: Image.Image
     form: str
-    pseudonyms: tuple[str, str, str] = ("", "", "")
+    pseudonyms: tuple[str, ...] = ("",) * 4
 
 
 def is_dicom(path: Path) -> bool:

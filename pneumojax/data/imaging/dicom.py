@@ -37,8 +37,8 @@ DAMAGED = "it is a truncated or damaged DICOM file; export it again"
 _lock, _hushed, _readers = threading.Lock(), contextlib.ExitStack(), 0
 
 
-def decode(path: Path) -> tuple[Image.Image, str, tuple[str, str, str]]:
-    """The picture, its form, and pseudonyms for its patient's id, its study and the name."""
+def decode(path: Path) -> tuple[Image.Image, str, tuple[str, ...]]:
+    """The picture, its form, and pseudonyms for its patient's id, study, series and name."""
     with _quiet():
         with _refusing(DAMAGED):
             header = _read(path)
@@ -137,8 +137,8 @@ def _stored(header: pydicom.Dataset) -> np.ndarray:
     name = syntax.name if syntax in uid.AllTransferSyntaxes else "a private form"
     if not known or (syntax == uid.JPEGExtended12Bit and header.BitsStored > 8):
         raise Refused(f"it is compressed as {name}, which is not read; export it uncompressed")
-    if not syntax.is_compressed:
-        stored = pixels.pixel_array(header)
+    if not syntax.is_compressed or syntax == uid.RLELossless:
+        stored = _aligned(header)
     else:
         why = f"its pixels are damaged, or in a form of {name} that is not read"
         with _refusing(f"{why}; export it uncompressed"):
@@ -151,7 +151,17 @@ def _stored(header: pydicom.Dataset) -> np.ndarray:
     return stored
 
 
-def _pseudonyms(header: pydicom.Dataset) -> tuple[str, str, str]:
+def _aligned(header: pydicom.Dataset) -> np.ndarray:
+    """The stored bits, also where `HighBit` puts them at the top. pydicom takes the lowest."""
+    bits, high = header.get("BitsStored"), header.get("HighBit")
+    if not (bits and high and bits <= high < header.BitsAllocated):
+        return pixels.pixel_array(header)
+    whole = pixels.pixel_array(header, bits_stored=high + 1)
+    # Many writers state the top bit of the word, and fill the lowest all the same.
+    return whole >> (high + 1 - bits) if np.abs(whole, dtype=float).max() >= 2**bits else whole
+
+
+def _pseudonyms(header: pydicom.Dataset) -> tuple[str, ...]:
     def text(name: str) -> str:
         with contextlib.suppress(Exception):  # The picture is whole whatever this holds.
             value = str(header.get(name) or "").strip()
@@ -161,6 +171,9 @@ def _pseudonyms(header: pydicom.Dataset) -> tuple[str, str, str]:
     def pseudonym(value: str) -> str:
         return value and f"dicom-{fingerprint(value)[:12]}"
 
-    patient, name = text("PatientID"), text("PatientName")
-    person = "" if patient or not name else f"{name} {text('PatientBirthDate')}"
-    return pseudonym(patient), pseudonym(text("StudyInstanceUID")), pseudonym(person)
+    patient, name, born = map(text, ("PatientID", "PatientName", "PatientBirthDate"))
+    # Some hospitals give a new id at each visit. A name alone is too weak to join two ids.
+    person = f"{name} {born}" if name and (born or not patient) else ""
+    return tuple(
+        map(pseudonym, (patient, text("StudyInstanceUID"), text("SeriesInstanceUID"), person))
+    )

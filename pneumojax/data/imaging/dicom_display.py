@@ -6,8 +6,12 @@ import numpy as np
 import pydicom
 from PIL import Image
 from pydicom import pixels
+from scipy import ndimage
 
 from pneumojax.data.imaging import grey
+
+# Padding meets the picture in a step of this share of its range. Saturated anatomy fades into it.
+STEP = 0.1
 
 
 class Refused(ValueError):
@@ -23,9 +27,13 @@ def shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
     if padding.all():
         return Image.new("L", stored.shape[::-1])
     inside = _brightness(stored[~padding] if padding.any() else stored.ravel(), header)
-    # A file with both marks means one inversion: X-ray objects must pair the two.
+    # A file with several marks means one inversion: X-ray objects must pair them.
     shape = str(header.get("PresentationLUTShape")).strip().upper()
     inverted = header.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
+    if tables := header.get("PresentationLUTSequence"):
+        table, _, top = _table(tables[0])
+        inside = np.interp(inside, np.linspace(0, 255, len(table)), table * (255 / top))
+        inverted &= bool(table[0] <= table[-1])
     image = np.zeros(stored.shape, np.uint8)
     image[~padding] = 255 - grey.to_bytes(inside) if inverted else grey.to_bytes(inside)
     return Image.fromarray(image)
@@ -42,7 +50,19 @@ def _padding(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
             ends.append(np.array(value).astype(stored.dtype))
     if not ends:
         return np.zeros(stored.shape, bool)
-    return (min(ends) <= stored) & (stored <= max(ends))
+    marked = (min(ends) <= stored) & (stored <= max(ends))
+    if marked.all() or not marked.any():
+        return marked
+    gap = np.maximum(float(min(ends)) - stored, stored - float(max(ends)))
+    low, high = grey.bulk(stored[~marked])
+    if gap[~marked].min() > STEP * (high - low):
+        return marked
+    # The picture reaches the value too, so padding is what lies at the border and ends in a step.
+    regions, _ = ndimage.label(marked)
+    outer = np.setdiff1d(np.r_[regions[[0, -1]].ravel(), regions[:, [0, -1]].ravel()], 0)
+    rims = np.where(marked, 0, ndimage.maximum_filter(regions, 3))
+    steps = ndimage.median(gap[rims > 0], rims[rims > 0], outer) if len(outer) else []
+    return np.isin(regions, outer[np.greater(steps, STEP * (high - low))])
 
 
 def _holder(header: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
@@ -80,7 +100,7 @@ def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
         values, top = _looked_up(stored, tables[0])
     else:
         values = stored * np.float64(slope) + (intercept or 0)
-    if header.get("Modality") == "CT":
+    if str(header.get("Modality")).strip().upper() == "CT":
         if grey.is_offset_ct(values):
             return grey.lung_window(values - grey.HOUNSFIELD_OFFSET)
         # A CT file with no value below water's is a picture that was windowed before.
@@ -104,14 +124,14 @@ def _range(stored: np.ndarray, bits: int) -> tuple[float, float]:
     if bits < 16 and stored.dtype.kind == "u":
         return 0, 2**bits - 1
     if low >= -grey.STRAY * high:
-        return 0, grey.white(high, floats) or high
+        return 0, grey.white_of(stored) or high
     reach = 2 * max(-low - 1, high)
     half = 2 ** (bits - 1) if bits < 16 else ((grey.white(reach, floats) or reach) + 1) // 2
     return -half, half - (not floats)
 
 
-def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, int]:
-    """The table's entries for the values, and its white. pydicom's index overflows at 8 bits."""
+def _table(item: Any) -> tuple[np.ndarray, int, int]:
+    """A table's entries, the value of its first as if unsigned, and its white."""
     try:
         count, first, bits = (number % 2**16 for number in item.LUTDescriptor)
         table = item.LUTData
@@ -122,6 +142,12 @@ def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, int]:
         top = 2**bits - 1 if bits < 16 else grey.white(table.max()) or 2**16 - 1
     except Exception:
         raise Refused("its table of grey values is incomplete; export it again") from None
+    return table, first, top
+
+
+def _looked_up(values: np.ndarray, item: Any) -> tuple[np.ndarray, int]:
+    """The table's entries for the values, and its white. pydicom's index overflows at 8 bits."""
+    table, first, top = _table(item)
     # Under implicit VR nothing says whether the first value is signed, so the pixels decide.
     middle = np.mean(grey.bulk(values)) - len(table) / 2
     start = min(first, first - 2**16, key=lambda start: abs(start - middle))

@@ -9,6 +9,8 @@ DEPTHS = (8, 10, 12, 14, 16)
 STRAY = 0.02
 # Resampling overshoots black and white by up to this share of the range, in any number of pixels.
 OVERSHOOT = 0.1
+# A marker, unlike a few stuck pixels, covers at least this share.
+MARKER = 0.0005
 FEWEST_GREYS = 16
 LUNG_CENTER, LUNG_WIDTH = -600, 1500
 HOUNSFIELD_OFFSET = 2**15
@@ -39,7 +41,7 @@ def _brightness(pixels: np.ndarray) -> np.ndarray:
     if is_offset_ct(pixels):
         return lung_window(pixels - np.float32(HOUNSFIELD_OFFSET))
     low, high = bulk(pixels)
-    top = white(high, floats=pixels.dtype.kind not in "iu")
+    top = white_of(pixels)
     values = f"its values run from {low:g} to {high:g}"
     # Whole numbers below zero are more likely Hounsfield units than overshoot.
     if top is None or low < -OVERSHOOT * top * (pixels.dtype.kind == "f"):
@@ -71,12 +73,37 @@ def white(high: float, floats: bool = False) -> int | None:
     return next((2**bits - 1 for bits in DEPTHS if high <= margin * 2**bits), None)
 
 
+def white_of(pixels: np.ndarray) -> int | None:
+    """The value of white in a picture, which lettering can tell or hide."""
+    if pixels.dtype.kind not in "iu":
+        return white(bulk(pixels)[1], floats=True)
+    # A banner or a marker has one value, above the picture's, and may cover far more than strays.
+    most = pixels.max()
+    picture = pixels[pixels < most]
+    if 2 * picture.size < pixels.size or picture.min() == picture.max():
+        picture = pixels
+    top = white(bulk(picture)[1])
+    # One at just the white of the next depth shows a dark picture of that depth.
+    marker = pixels.size - picture.size >= max(16, MARKER * pixels.size)
+    return int(most) if top and marker and most == 4 * top + 3 else top
+
+
 def is_offset_ct(pixels: np.ndarray) -> bool:
-    """Whether these are Hounsfield units plus 32,768, as in DeepLesion. Zero is padding."""
+    """Whether these are Hounsfield units plus 32,768, as in DeepLesion.
+
+    A slice has air, nothing far below air but an even padding, and little that is denser than
+    soft tissue. An X-ray whose values lie about 32,768 spreads to both sides.
+    """
     if pixels.max() < HOUNSFIELD_OFFSET - 1024:
         return False
-    low, high = bulk(pixels[pixels > 0])
-    return -3100 < low - HOUNSFIELD_OFFSET < -200 and high - HOUNSFIELD_OFFSET < 4100
+    units = pixels[pixels > 0].astype(np.float32) - HOUNSFIELD_OFFSET
+    below, counts = np.unique(units[units < -1400], return_counts=True)
+    if len(below):
+        units = units[units != below[counts.argmax()]]
+    if not units.size:
+        return False
+    low, most, high = np.quantile(units, [0.05, 0.85, 1 - STRAY])
+    return bool(low >= -1400 and bulk(units)[0] < -200 and most < 500 and high < 4100)
 
 
 def lung_window(units: np.ndarray) -> np.ndarray:

@@ -124,7 +124,7 @@ def _vectors(inputs: np.ndarray, ids: np.ndarray, name: str) -> images.Decoded:
     vectors = inputs.astype(np.float32) + 0  # Adding zero makes -0 and 0 hash alike.
     digests, blank = np.array([fingerprint(vector) for vector in vectors]), np.full(len(ids), "")
     shapes = np.zeros((len(ids), 2), int)
-    none, headers = np.zeros((len(ids), 0), np.uint8), np.full((len(ids), 3), "")
+    none, headers = np.zeros((len(ids), 0), np.uint8), np.full((len(ids), 4), "")
     return images.Decoded(Rows.all_of(vectors), None, none, digests, shapes, blank, headers, blank)
 
 

@@ -1,19 +1,19 @@
 """Refusing folders as classes where something says that they are something else."""
 
-import collections
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pneumojax.core.errors import InputError
 from pneumojax.data import classes
 from pneumojax.data.annotations import Listing, split_name, tidy
 from pneumojax.data.config import DataConfig
-from pneumojax.data.readers import columns, tables
+from pneumojax.data.readers import columns, split_lists, tables
 
 MEND = "List the images in a manifest.csv, with `path`, `label` and any `patient` and `split`."
 NO_CLASS = re.compile(
     rf"(images?|imgs?|files?|data|scans?|batch|part|chunk|shard|disk|fold|study|series|site|sub"
-    rf"|hospital|{columns.PERSON})[ _.-]?(id)?[ _.-]?\d+|[\d.]{{12,}}|\d{{5,}}|masks?|images?"
+    rf"|hospital|{columns.PERSON})[ _.-]?(id)?[ _.-]?\d+|[\d.]{{12,}}|\d{{5,}}|.*masks?|images?"
+    r"|(p|id)[ _.-]?\d{2,}|[a-z]{1,3}[ _.-]?0\d{2,}"
 )
 LABEL_NAME = r"(?i)label|class|target|finding|diagnos"
 MOST_TABLES = 20
@@ -21,11 +21,13 @@ MOST_TABLES = 20
 
 def check(root: Path, listed: Listing, others: list[Path], config: DataConfig) -> None:
     found = [file for file in others if file.suffix.lower() in tables.SUFFIXES]
+    found = [file for file in found if not columns.is_ignored(file.name, config)]
     for path in sorted(found, key=lambda file: len(file.parts))[:MOST_TABLES]:
         if why := _objection(path, listed, config):
             raise InputError(
                 f"{path} lists the images of {root}, and {why}, so the folders alone would "
-                f"misread them. {MEND} If the table does not matter, move it away."
+                f"misread them. {MEND} If the table does not matter, add --set "
+                f"{columns.ignoring(path.name)}."
             )
     names = sorted({tidy(label) for label in listed.annotations["labels"]})
     plain = [name for name in names if classes.is_telling(name)]
@@ -38,7 +40,9 @@ def check(root: Path, listed: Listing, others: list[Path], config: DataConfig) -
 
 
 def _names_a_split(name: str) -> bool:
-    return any(split_name(word) for word in re.split(r"[\W_]+", name)) and "-test" not in name
+    words = re.split(r"[\W_]+|(?<=[a-z])(?=image|img|scan|file|dicom|xray|\d)", name)
+    result = re.search(r"-test|test[ _-]?(pos|neg)", name)  # Of a test for the disease.
+    return any(map(split_name, words)) and not result
 
 
 def _objection(path: Path, listed: Listing, config: DataConfig) -> str:
@@ -50,7 +54,7 @@ def _objection(path: Path, listed: Listing, config: DataConfig) -> str:
     cells = [(name, table.iloc[:, at].tolist()) for at, name in enumerate(table.columns)]
     if "predicted" in table.columns:  # Our own output.
         return ""
-    rows = _rows_named(cells, listed)
+    rows = split_lists.rows_named(cells, listed)
     if not rows:
         return ""
     cells = [(name, [values[at] for at in rows]) for name, values in cells]
@@ -82,27 +86,4 @@ def _objection(path: Path, listed: Listing, config: DataConfig) -> str:
             columns.names_people(name, values) or columns.groups_people(name, values, given)
         ):
             return f"seems to give their patients under {name!r}"
-    return "" if confirmed else "does not have their folders as its labels"
-
-
-def _rows_named(cells: list[columns.Column], listed: Listing) -> dict[int, int]:
-    """The image of each line of a table, by the column that names most of them, if half do."""
-    by_name = collections.defaultdict(list)
-    for row, name in enumerate(listed.annotations["ids"]):
-        path = PurePosixPath(name.lower())
-        # A bare number could be any column's value.
-        for key in {path.name, *([] if path.stem.isdecimal() else [path.stem])}:
-            by_name[key].append((f"/{path}", row))
-
-    def image(cell: str) -> int | None:
-        path = "/" + cell.lower().replace("\\", "/").lstrip("./")
-        found = by_name.get(path.rpartition("/")[2], [(path, None)])
-        exact = (row for own, row in found[:100] if own.endswith(path) or path.endswith(own))
-        return next(exact, found[0][1])
-
-    best: dict[int, int] = {}
-    for _, values in cells:
-        rows = {at: own for at, cell in enumerate(values) if (own := image(cell)) is not None}
-        best = max(best, rows, key=lambda found: len(set(found.values())))
-    lines = len(cells[0][1])
-    return best if 2 * len(set(best.values())) >= min(lines / 2, len(listed.files)) else {}
+    return "" if confirmed or len(cells) == 1 else "does not have their folders as its labels"

@@ -8,11 +8,11 @@ import itertools
 import re
 from collections.abc import Sequence
 
-import numpy as np
-
 from pneumojax.core.errors import InputError, unknown
 from pneumojax.data.annotations import Annotations, split_name, tidy
 from pneumojax.data.config import DataConfig, Use
+from pneumojax.data.readers import grouping
+from pneumojax.data.readers.grouping import FEWEST, MANY
 
 Column = tuple[str, list[str]]
 
@@ -30,20 +30,39 @@ OURS = {"path": "ids", **{column.removesuffix("s"): column for column in list(NA
 
 PERSON = "patient|participant|subject|subj|person|individual|pat|pt|case"
 IDENTIFIER = "(u?u|gu)?ids?|no|nr|num|number|code|key|hash|name|identifier|ref|pseudonym"
-SPLIT_NAME = r"(is|in|for|use)?(train|test|val|valid|validation|holdout)(ing)?(set|flag)?"
-SPLIT_NAME += r"|(sub)?set|\w*(split|partition)\w*|(k|cv|test|val)?fold(id|no|number|index)?"
-SPLIT_VALUE = r"(train|test|val|dev|eval|tun|hold ?-?out|held ?-?out)\w*|tr|te|va"
-# These say that a column describes its rows. The list only spares a question: a column whose name
-# is not here is judged by its values.
-DESCRIPTIVE = re.compile(
+SIDE = (
+    r"train(ing)?|tra?i?n|test(ing)?|tst|val(id(ation)?)?|dev(el(opment)?)?|eval(uation)?"
+    r"|tun(e|ing)|h[oe]ld[ _-]?out|unseen"
+)
+SPLIT_FLAG = rf"(is|in|for|used?(for|in)?)?({SIDE})(set|flag|data|split)?"
+SPLIT_NAME = r"(sub)?set|\w*(split|partition)\w*|(k|cv|test|val)?fold(id|no|number|index)?"
+SPLIT_VALUE = rf"(\w*[ _-]|public|private)?({SIDE}|tr|te|ts|va|fit|learn(ing)?|derivation|external"
+SPLIT_VALUE += r"|discovery|replication|entrenamiento|prueba|treino|teste|训练|验证|测试)"
+SPLIT_VALUE += r"([ _-]?(set|data|cohort|集|\d+))?"
+YES_OR_NO = {"0", "1", "true", "false", "yes", "no", "y", "n", "t", "f", "x"}
+# These say that a column describes its rows. The lists only spare a question: a column whose name
+# is not here is judged by its values, and so is a place, since a hospital number is a patient's.
+MEASURE = (
     r"age|sex|gender|race|ethnicity|bmi|weight|height|width|size|rows|columns|spacing|thickness"
     r"|date|time|day|week|month|year|offset|duration|view|position|projection|modality|protocol"
-    r"|site|hospital|cent(er|re)|institution|clinic|ward|department|location|country|city|source"
-    r"|dataset|scanner|device|machine|manufacturer|vendor|model|label|class|target|category|finding"
-    r"|diagnosis|icd|grade|stage|score|severity|count|slice|frame|instance|box|[xy][12]?|w|h|note"
-    r"|comment|description|report|url|doi|licen[cs]e|reader|annotator|radiologist|rater|fold|batch"
+    r"|label|class|target|category|finding|symptom|diagnosis|icd|grade|stage|score|severity|count"
+    r"|slice|frame|instance|box|[xy][12]?|w|h|note|comment|description|report|url|doi|licen[cs]e"
 )
-DATE = r"(19|20)\d\d[-/._]?[01]\d[-/._]?[0-3]\d|\d\d?[-/.]\d\d?[-/.]\d{2,4}"
+PLACE = (
+    r"site|hospital|cent(er|re)|institution|clinic|ward|department|location|country|state|region"
+    r"|city|source|dataset|scanner|device|machine|manufacturer|vendor|model|reader|annotator"
+    r"|radiologist|rater|fold|batch"
+)
+DATE = r"(19|20)\d\d[-/._]?[01]\d[-/._]?[0-3]\d|\d\d?[-/.]\d\d?[-/.](19|20)\d\d"
+# Decimals, dates, sentences and files; then sizes, ranges and numbers with a unit.
+NO_NAME = (
+    rf"-?\d*[.,]\d+(e-?\d+)?|({DATE}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d(?!\d)).{{0,16}}"
+    r"|(\S+\s+){4,}.*|[^@]+\.[a-z]{3,4}"
+)
+QUANTITY = (
+    r"[(\[]?[\d.]+(\s*[x×*,\\]\s*[\d.]+)+[)\]]?|[1-9]?\d ?(-|–|to) ?[1-9]\d?|[<>≤≥]=? ?\d+"
+    r"|\d{1,3}(\.\d+)? ?[a-z%°+/]{1,6}"
+)
 BLANKS = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
 
 
@@ -124,7 +143,7 @@ def annotate(
                 raise InputError(
                     f"The column {name!r} of {source} looks like a split: it holds "
                     f"{', '.join(sorted(set(values))[:4])}. To keep it, write train, validation "
-                    f"or test in a column `split`. To draw another, add --set {_ignore(name)}."
+                    f"or test in a column `split`. To draw another, add --set {ignoring(name)}."
                 )
             found["splits"] = values
             notes.append(f"The column {name!r} is taken as the split.")
@@ -146,7 +165,7 @@ def annotate(
             raise InputError(
                 f"The column {name!r} of {source} looks like patients: {len(values)} rows share "
                 f"{count} values. If rows that share one are one person's, add --set "
-                f"{_quoted(f'data.columns=patient={name}')}. If not, add --set {_ignore(name)}."
+                f"{_quoted(f'data.columns=patient={name}')}. If not, add --set {ignoring(name)}."
             )
     return found, notes
 
@@ -155,65 +174,77 @@ def _quoted(setting: str) -> str:
     return f'"{setting}"' if re.search(r"[^\w.=-]", setting) else setting
 
 
-def _ignore(name: str) -> str:
+def ignoring(name: str) -> str:
     return _quoted(f"data.ignore={name.replace(',', ' ')}")
 
 
 def is_split(name: str, values: Sequence[str]) -> bool:
-    distinct = {tidy(value) for value in set(values)} - BLANKS
-    if any(map(split_name, distinct)) or distinct >= {"tr", "te"}:
-        return 2 * sum(bool(re.fullmatch(SPLIT_VALUE, v)) for v in distinct) >= len(distinct) - 1
-    flag = distinct and "" in values
-    return bool(re.fullmatch(SPLIT_NAME, _bare(name)) and (flag or 2 <= len(distinct) <= 20))
+    """Whether the values name sides of a split, or the name does and the values fit it."""
+    distinct, bare = {tidy(value) for value in set(values)} - BLANKS, _bare(name)
+    sides = sum(bool(re.fullmatch(SPLIT_VALUE, value)) for value in distinct)
+    # Alone, `valid` is as likely the opposite of invalid.
+    plain = any(map(split_name, distinct - {"valid"}))
+    if (plain or sides > 1) and 2 * sides >= len(distinct) - 1:
+        return True
+    varies = len(distinct) + ("" in values) > 1
+    if re.fullmatch(SPLIT_FLAG, bare):
+        return varies and bare != "valid" and distinct <= YES_OR_NO
+    return varies and len(distinct) <= 20 and re.fullmatch(SPLIT_NAME, bare) is not None
 
 
 def names_people(name: str, values: Sequence[str]) -> bool:
     """Whether the name says that the column identifies a person."""
     bare, distinct = _bare(name), len(set(values) - {""})
-    ends = ("".join(_words(name)[start:]) for start in range(4))
+    ends = ("".join(_words(name)[start:]) for start in range(1 if _says(MEASURE, name) else 4))
     if any(re.fullmatch(f"({PERSON})({IDENTIFIER})", end) for end in ends):
         return distinct > 0
     return (holds("patients", name) or bool(re.fullmatch(f"({PERSON})s?", bare))) and distinct > 2
 
 
+def _says(kinds: str, name: str) -> bool:
+    """Whether a word of the name is one of these, also run together as in `patientage`."""
+    form = rf"({PERSON})?({kinds})s?(group|range|type|{IDENTIFIER})?"
+    return any(re.fullmatch(form, word) for word in _words(name))
+
+
 def groups_people(name: str, values: Sequence[str], known: Annotations) -> bool:
     """Whether a column's values repeat as patients' do: in many small groups, each of a kind."""
-    words = [word.removesuffix("s") if word != "rows" else word for word in _words(name)]
-    ending = rf"{IDENTIFIER}|\w*(id|accession)"
+    words = _words(name)
+    ending = rf"({IDENTIFIER}|\w*(id|accession))s?"
     identifier = bool(words and re.fullmatch(ending, words[-1])) and words[-1] != "covid"
-    if any(map(DESCRIPTIVE.fullmatch, words)) and not (identifier and "study" in words):
+    if _says(MEASURE, name) and not (identifier and "study" in words):
         return False
     rows = [row for row, value in enumerate(values) if value.lower() not in BLANKS]
     own = [values[row] for row in rows]
     sizes = collections.Counter(own)
-    repeats = len(own) - len(sizes)
-    if len(sizes) < 4 or not repeats or max(sizes.values()) > 0.4 * len(own):
+    count, repeats = len(sizes), len(own) - len(sizes)
+    if count < FEWEST or not repeats or max(sizes.values()) > 0.4 * len(own):
         return False
-    odd = rf"-?\d*[.,]\d+(e-?\d+)?|({DATE}).{{0,16}}|(\S+\s+){{4,}}.*|.+\.[a-z]{{3,4}}"
-    if 2 * sum(bool(re.fullmatch(odd, value.lower())) for value in sizes) > len(sizes):
-        return False  # Measures, dates, sentences and files.
+    odd = NO_NAME if identifier else f"{NO_NAME}|{QUANTITY}"
+    if 2 * sum(bool(re.fullmatch(odd, value.lower())) for value in sizes) > count:
+        return False
     labels, sites = ([known.get(c, values)[row] for row in rows] for c in ("labels", "sites"))
     for column, theirs in (("labels", labels), ("sites", sites)):
         if column in known and len(set(zip(own, theirs, strict=True))) == len(set(theirs)):
             return False  # It is that column, spelt another way.
-    if identifier or all(re.search(r"\d", v) and re.search(r"\D|^0.|\d{5}", v) for v in sizes):
-        return identifier or repeats >= 0.02 * len(own)
-    if len(sizes) < 5 or repeats < 5:
+    coded = all("@" in v or (re.search(r"\d", v) and re.search(r"\D|^0.|\d{5}", v)) for v in sizes)
+    pure = "labels" in known and grouping.is_pure(own, labels)
+    small = count >= 1.5 * MANY and len(own) <= 6 * count
+    if _says(PLACE, name):
+        return (identifier or coded) and (small or (pure and count >= MANY))
+    together = 1 + sum(a != b for a, b in itertools.pairwise(own)) <= 1.1 * count
+    if identifier or coded:
+        often = identifier or repeats >= 0.02 * len(own)
+        return often and (count >= MANY or pure or together or len(own) <= 3 * count)
+    if count < 5 or repeats < 5:
         return False
-    runs = 1 + sum(a != b for a, b in itertools.pairwise(own))
-    even = len(sizes) >= 8 and len(set(sizes.values())) == 1
-    names = len(sizes) >= 10 and not any(value.isdecimal() for value in sizes)
-    pure = "labels" in known and _agreement(own, labels) > 0.8
-    return runs <= 1.1 * len(sizes) or even or names or pure
+    even = count >= 8 and len(set(sizes.values())) == 1
+    numbers = [int(value) for value in own if value.isdecimal()]
+    return together or even or pure or (small and (not numbers or _are_serial(numbers)))
 
 
-def _agreement(groups: list[str], labels: list[str]) -> float:
-    """How far rows of one group share their label, from 0 by chance to 1."""
-
-    def pairs(keys: Sequence[object]) -> int:
-        counts = np.array(list(collections.Counter(keys).values()))
-        return int(counts @ (counts - 1))
-
-    chance = pairs(labels) / (len(labels) * (len(labels) - 1))
-    within = pairs(list(zip(groups, labels, strict=True))) / pairs(groups)
-    return (within - chance) / (1 - chance) if chance < 1 else 0
+def _are_serial(numbers: list[int]) -> bool:
+    """Whether numbers count up from a round start. A measure starts anywhere, or thins out."""
+    low, span = min(numbers), max(numbers) - min(numbers) + 1
+    middle = (sum(numbers) / len(numbers) - low) / span
+    return low % 100 <= 3 and len(set(numbers)) >= 0.6 * span and 0.35 < middle < 0.65

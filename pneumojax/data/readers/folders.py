@@ -9,8 +9,9 @@ from pneumojax.core.errors import InputError, listing
 from pneumojax.data.annotations import Listing, split_name, tidy
 from pneumojax.data.classes import MAX_CLASSES, is_telling
 from pneumojax.data.config import DataConfig
-from pneumojax.data.readers import class_folders, covid_ct, walking
-from pneumojax.data.readers.patients import CROWD, SHELF
+from pneumojax.data.readers import class_folders, covid_ct, split_lists, walking
+from pneumojax.data.readers.grouping import CROWD
+from pneumojax.data.readers.patient_folders import DATED, SHELF
 
 
 def read_folder(root: Path, config: DataConfig) -> Listing:
@@ -62,6 +63,7 @@ def read_folder(root: Path, config: DataConfig) -> Listing:
     listed = Listing([root.joinpath(*path) for path in paths], annotations, notes, "classes")
     if config.folder_patients is None:
         _check_level(root, labels, [path[at + 1 : -1] for path in paths])
+    listed = split_lists.applied(root, listed, others, config)
     class_folders.check(root, listed, others, config)
     return listed
 
@@ -84,6 +86,7 @@ def _check_level(root: Path, labels: list[str], inner: list[tuple[str, ...]]) ->
     pairs = set()
     for label, folders in set(zip(labels, inner, strict=True)):
         names = (n for n in map(tidy, folders) if not (SHELF.fullmatch(n) or split_name(n)))
+        names = (n for n in names if not DATED.fullmatch(n))
         pairs |= {(tidy(label), name) for name in list(names)[:1]}
     per_class = collections.Counter(label for label, _ in pairs)
     counts = collections.Counter(name for label, name in pairs if per_class[label] < CROWD)

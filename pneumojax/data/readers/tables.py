@@ -72,13 +72,16 @@ def _cleaned(cell: str) -> str:
     return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
 
 
-def _delimited(path: Path, known: Callable[[str], object] | None) -> list[Line]:
+def text_of(path: Path) -> str:
     from bs4 import UnicodeDammit  # Slow to import.
 
-    content = path.read_bytes()
-    if not content:
-        return []
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if not (content := path.read_bytes()):
+        return ""
+    return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+
+
+def _delimited(path: Path, known: Callable[[str], object] | None) -> list[Line]:
+    text = text_of(path)
 
     def lines(delimiter: str) -> Iterator[Line]:
         file = io.StringIO(text, newline="")

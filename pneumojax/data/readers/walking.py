@@ -58,16 +58,26 @@ def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
     names = {entry.name.lower() for entry in entries}
     if CHECKSUMS in names:
         return
-    ours = {inner for marker in names & OUTPUTS.keys() for inner in OUTPUTS[marker]}
-    passed_over = ours | ({"masks"} if "images" in names else set())
+    markers = names & OUTPUTS.keys()
+    ours = (
+        {inner for m in markers for inner in OUTPUTS[m]} if markers and _is_ours(folder) else set()
+    )
+    masks = {name for name in names if "images" in names and name.endswith("masks")}
+    passed_over = ours | masks
     above = (*above, folder.resolve())
     for entry in entries:
         if not entry.is_dir():
             # The tables of an output folder list the images too, and are not the user's.
-            if not (ours and "report.html" in names and entry.suffix in OUTPUT_SUFFIXES):
+            if not (ours and entry.suffix in OUTPUT_SUFFIXES):
                 yield entry
         elif entry.name.lower() not in passed_over and entry.resolve() not in above:
             yield from _walk(entry, above)
+
+
+def _is_ours(folder: Path) -> bool:
+    """Anyone may have a `metrics.json`. Ours lies beside a page that names its maker."""
+    page = folder / "report.html"
+    return page.is_file() and b"pneumojax" in page.read_bytes()
 
 
 def passed_over(root: Path, files: list[Path], where: str = "") -> tuple[str, ...]:

@@ -79,6 +79,20 @@ FORMS = {
         8,
         {"photometric": "MONOCHROME1", "PresentationLUTShape": "INVERSE"},
     ),
+    **{
+        f"inverting presentation table, {photometric}": (
+            scaled(4095, 0),
+            12,
+            {
+                "photometric": photometric,
+                "PresentationLUTSequence": table(np.arange(4096)[::-1], 0, 12),
+            },
+        )
+        for photometric in ("MONOCHROME1", "MONOCHROME2")
+    },
+    "12 bits at the top": (scaled(0, 4095) << 4, 16, {"BitsStored": 12}),
+    "12 signed bits at the top": (scaled(-2048, 2047, "i2") << 4, 16, {"BitsStored": 12}),
+    "12 bits said to be at the top": (scaled(0, 4095), 12, {"HighBit": 15}),
     "VOI table from below zero": (
         scaled(0, 1023),
         12,
@@ -154,7 +168,8 @@ def test_baseline_jpeg_deflated_and_without_preamble(tmp_path, write_dicom, monk
 def test_an_export_gives_patients_as_pseudonyms(tmp_path, write_dicom):
     people = {"a/IM1": "Roe1957", "a/1.2.840.7": "Roe1957", "b/2.DCM": "X2", "b/IM3": "Anonymous"}
     for shift, (name, patient) in enumerate(people.items()):
-        write_dicom(tmp_path / name, np.roll(PICTURE, 5 * shift), 8, PatientID=patient)
+        tags = {"PatientID": patient, "PatientName": f"Roe^{patient}"}
+        write_dicom(tmp_path / name, np.roll(PICTURE, 5 * shift), 8, **tags)
     (tmp_path / "a/DICOMDIR").write_bytes(bytes(128) + b"DICM")
     (tmp_path / "b/notes.txt").write_text("Seen on Monday.")
     data = sources.read(tmp_path, 8)
@@ -288,3 +303,14 @@ def test_pydicoms_log_and_warnings_stay_silent(tmp_path, write_dicom, caplog, re
         sources.read_unlabelled(path, 8).original(0)
         assert "Wilhelmina" not in caplog.text + str([str(w.message) for w in recwarn])
         assert pydicom.dcmread(path).StudyInstanceUID in caplog.text
+
+
+def test_anatomy_that_saturates_at_the_padding_value_stays_white(tmp_path, write_dicom):
+    picture = np.tile(np.linspace(0, 300, 80).clip(0, 255), (20, 1))  # White at the right edge.
+    picture[5:9, 20:24] = 255
+    stored = np.pad(np.rint((255 - picture) * 16.05).astype("u2"), [(0, 0), (6, 0)])
+    header = pydicom.dcmread(write_dicom(tmp_path / "a", stored, 12, "MONOCHROME1"))
+    header.add_new("PixelPaddingValue", "US", 0)
+    header.save_as(tmp_path / "a")
+    found = decoding.decode(tmp_path / "a").image
+    np.testing.assert_allclose(found, np.pad(picture, [(0, 0), (6, 0)]), atol=1)

@@ -62,3 +62,18 @@ def test_ct_plus_32768_gets_the_lung_window(tmp_path, ground):
 def test_a_range_that_cannot_be_told_is_refused(pixels, why):
     with pytest.raises(ValueError, match=why):
         grey.to_grey(pixels)
+
+
+@pytest.mark.parametrize("low", [29_000, 30_000, 31_700])
+def test_a_flat_x_ray_about_32768_is_no_ct(low):
+    pixels = low + PICTURE.astype("u2") * 24
+    np.testing.assert_allclose(grey.to_grey(pixels), pixels / 257, atol=0.51)
+
+
+@pytest.mark.parametrize(
+    ("scale", "mark", "rows"), [(3.8, 4095, 1), (16, 65535, 3), (16, 65535, 30), (16, 4500, 3)]
+)
+def test_a_marker_or_a_banner_leaves_a_12_bit_picture_as_it_is(scale, mark, rows):
+    pixels = np.tile(PICTURE * float(scale), (4, 1)).astype("u2")
+    pixels[:rows] = mark
+    np.testing.assert_allclose(grey.to_grey(pixels), (pixels / 16.06).clip(0, 255), atol=0.6)

@@ -53,6 +53,8 @@ def test_a_class_of_unread_files_is_an_error_and_files_beside_the_classes_are_no
         ("stage_2_train_images", "stage_2_test_images"),
         ("images_001/images", "images_002/images"),
         ("patient1", "patient2"),
+        ("P001", "P002"),
+        ("testImages", "trainImages"),
         ("Batch 1", "Batch 2"),
         ("images", "labelled"),
     ],
@@ -104,7 +106,15 @@ def test_public_sets_as_shipped_are_refused_by_their_table(real_data, name, tabl
 
 @pytest.mark.parametrize(
     "label",
-    ["effusion|pneumonia", "mass; effusion", "effusion, mass", "effusion+pneumonia", "['a', 'b']"],
+    [
+        "effusion|pneumonia",
+        "mass; effusion",
+        "effusion, mass",
+        "effusion+pneumonia",
+        "pneumonia+mass",
+        "effusion pneumonia",
+        "['a', 'b']",
+    ],
 )
 def test_a_label_of_several_findings_is_no_class(label):
     data = sources.read({"features": np.eye(3), "labels": ["effusion", "pneumonia", label]}, 8)
@@ -125,6 +135,14 @@ def test_a_label_of_several_findings_is_no_class(label):
         ("ill", "zdravy"),
         ("neumonía", "sano"),
         ("y", "n"),
+        ("cancer", "noncancer"),
+        ("nodule", "nonodule"),
+        ("edema", "noedema"),
+        ("mass", "noeffusion"),
+        ("covid", "covidneg"),
+        ("covidpos", "covidneg"),
+        ("symptomatic", "asymptomatic"),
+        ("not normal", "normal"),
     ],
 )
 def test_the_disease_is_positive(ill, well):
@@ -136,3 +154,33 @@ def test_words_that_do_not_say_which_is_ill_are_a_question():
         classes.find_positive(("chory", "zdrowy"), None)
     assert classes.find_positive(("chory", "zdrowy"), "Chory") == ("chory", True)
     assert classes.find_positive(("bacterial", "viral"), None) == ("viral", False)
+
+
+def test_unlabelled_images_are_no_class(tmp_path):
+    save(tmp_path, "normal/1.png", "pneumonia/2.png", "Unlabeled/3.png")
+    data = sources.read(tmp_path, 8)
+    with pytest.raises(InputError, match=r"'unlabeled' .* is no class.*--classes"):
+        classes.select(data, DataConfig())
+    assert len(classes.select(data, DataConfig(classes=("normal", "pneumonia")))) == 2
+
+
+@pytest.mark.parametrize(
+    ("file", "header", "line"),
+    [
+        ("{}.txt", "", "{c}/im {n}.png"),
+        ("splits/{}_list.txt", "", "{c}/im {n}.png {c}"),
+        ("{}.csv", "file,label\n", "im {n},{c}"),
+    ],
+)
+def test_lists_beside_class_folders_give_the_split(tmp_path, file, header, line):
+    save(tmp_path, *(f"{'xy'[n // 2]}/im {n}.png" for n in range(4)))
+    (tmp_path / "splits").mkdir()
+    for side, numbers in (("train", (0, 2)), ("test", (1, 3))):
+        lines = (line.format(c="xy"[n // 2], n=n) for n in numbers)
+        (tmp_path / file.format(side)).write_text(header + "\n".join(lines))
+    assert list(sources.read(tmp_path, 8).splits) == ["train", "test"] * 2
+    (tmp_path / file.format("train")).unlink()
+    with pytest.raises(InputError, match=r"2 images.*data\.ignore=test") as raised:
+        sources.read(tmp_path, 8)
+    ignored = DataConfig(ignore=(str(raised.value).rpartition("=")[2][:-1],))
+    assert set(sources.read(tmp_path, 8, ignored).splits) == {""}

@@ -11,11 +11,13 @@ from pneumojax import InputError
 from pneumojax.data import sources
 from pneumojax.data.config import DataConfig
 from pneumojax.data.splits import SplitConfig, link_groups, make_split
+from pneumojax.pipeline import seen
 
 WHO = np.arange(20).repeat(4)
 LABELS = np.where(WHO < 10, "covid", "normal")
 PIXELS = np.random.default_rng(0).integers(256, size=(80, 16, 16), dtype=np.uint8)
 NAMES = ["".join(letters) for letters in itertools.product("bcdfg", "aeio", ["ra"])]
+VIEWS = ("ap", "pa", "lateral", "frontal")
 
 
 def save(root, names):
@@ -26,7 +28,17 @@ def save(root, names):
 
 def named(pattern, who=WHO):
     return [
-        pattern.format(c=label, p=p, i=row % 4, n=row, name=NAMES[p], half=row // 2)
+        pattern.format(
+            c=label,
+            p=p,
+            i=row % 4,
+            n=row,
+            name=NAMES[p],
+            half=row // 2,
+            hospital=p % 5,
+            letter="abcd"[row % 4],
+            view=VIEWS[row % 4],
+        )
         for row, (label, p) in enumerate(zip(LABELS, who, strict=True))
     ]
 
@@ -85,6 +97,29 @@ def test_a_blanked_or_shared_id_leaves_the_other_signs(tmp_path, write_dicom, ke
         "{c}/2020-03-1{i}_A{p}.{p} ({i}).png",
         "{c}/{name}/{i}.png",
         "{c}/images/batch{i}/p{p}/{n}.png",
+        "{c}/20{p:02d}/img{i}.png",
+        "{c}/{p}/{n}.png",
+        "{c}/2020-0{i}/P{p:03d}/x.png",
+        "{c}/20{p:02d}-03/{name}/{n}.png",
+        "{c}/wave{i}/{name}/x.png",
+        "{c}/{name}/2020030{i}/x.png",
+        "{c}/p1{hospital}/p1{hospital}{p:02d}/{n}.png",
+        "{c}/visit{i}/{p:04d}.png",
+        "{c}/{view}/{p:04d}.png",
+        "{c}/patient_{name}_{i}.png",
+        "{c}/{name}_{i}.png",
+        "{c}/{name}{i}.png",
+        "{c}/img{n:04d}_P{p:03d}.png",
+        "{c}/{n:04d}_ID{p:03d}.png",
+        "{c}/S{half}_P{p:03d}_{i}.png",
+        "{c}/{i}_{p:05d}.png",
+        "{c}/slice{i}_{name}.png",
+        "{c}/P{p:03d}V{i}.png",
+        "{c}/{p:03d}{letter}.png",
+        "{c}/patient{p:03d}{letter}.png",
+        "{c}/1{p:02d}.{i}.png",
+        "{c}/A{p}_2020030{i}.png",
+        "{c}/H{hospital}_{p:03d}_{i}.png",
     ],
 )
 @pytest.mark.parametrize("listed", [False, True])
@@ -101,7 +136,17 @@ def test_names_and_folders(tmp_path, pattern, listed):
 
 @pytest.mark.parametrize(
     "pattern",
-    ["{c}/{c}-19 ({n}).png", "{c}/{n}_1.png", "{c}/IMG_2020010{i}_{n}.png", "{c}/part{i}/{n}.png"],
+    [
+        "{c}/{c}-19 ({n}).png",
+        "{c}/{n}_1.png",
+        "{c}/IMG_2020010{i}_{n}.png",
+        "{c}/part{i}/{n}.png",
+        "{c}/aug_{i}_{n}.png",
+        "{c}/H{hospital}_{c}{n:03d}.png",
+        "{c}/201{i}/{n}.png",
+        "{c}/normal-2020-{n}.png",
+        "{c}/scan 2020-03-01 at 1{i}.1{hospital}.{half:02d} {n}.png",
+    ],
 )
 def test_names_that_only_count_images_link_nothing(tmp_path, pattern):
     save(tmp_path, named(pattern))
@@ -129,6 +174,73 @@ def test_a_guess_that_leaves_too_few_patients_is_named(tmp_path):
     save(tmp_path, named("{c}/case{p}_{n}.png", np.arange(80) // 40))
     with pytest.raises(InputError, match=r"name 2 patients, such as 'case0'.*name_patients=false"):
         make_split(sources.read(tmp_path, 8), SplitConfig())
+
+
+def test_a_study_folder_does_not_hide_the_patient_in_the_name(tmp_path):
+    save(tmp_path, names := named("{c}/study{half}/P{p:03d}_{i}.png"))
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+def test_a_class_that_is_a_number_hides_no_patient_of_that_number(tmp_path):
+    save(tmp_path, names := [f"{p % 2}/{p}/{row}.png" for row, p in enumerate(WHO)])
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+def test_numbered_folders_in_a_tables_paths_link_whatever_the_labels():
+    who = np.random.default_rng(0).permutation(WHO)
+    data = sources.read(rows(ids=[f"{p}/{row}.png" for row, p in enumerate(who)]), 8)
+    assert_linked(data, data.ids, who)
+
+
+def test_a_few_folders_in_every_class_are_a_question_and_then_names_link(tmp_path):
+    save(tmp_path, names := named("{c}/zeit{i}/{p:04d}.png"))
+    with pytest.raises(InputError, match=r"zeit0, zeit1.*folder_patients=false"):
+        sources.read(tmp_path, 8)
+    assert_linked(sources.read(tmp_path, 8, DataConfig(folder_patients=False)), names)
+
+
+def test_a_few_large_groups_of_names_are_a_question():
+    source = rows(ids=[f"{NAMES[row // 20]}_{row % 20}.png" for row in range(80)])
+    with pytest.raises(InputError, match=r"bara, bera.*name_patients=true"):
+        sources.read(source, 8)
+    assert len(set(sources.read(source, 8, DataConfig(name_patients=True)).patients)) == 4
+
+
+@pytest.mark.parametrize("column", ["labels", "splits"])
+def test_visits_link_across_classes_and_splits(column):
+    ids = [f"{row // 2}_{row % 2}.png" for row in range(80)]
+    data = sources.read(rows(ids=ids) | {column: ["train", "test"] * 40}, 8)
+    assert_linked(data, ids, np.arange(80) // 2)
+
+
+@pytest.mark.parametrize(("form", "visits"), [("{:08d}_{:03d}", 1), ("patient_x{}y_{}", 4)])
+def test_a_model_knows_a_lone_follow_up(form, visits):
+    fitted = rows(ids=[form.format(row // visits, row % visits) + ".png" for row in range(80)])
+    later = {"features": [[-1.0], [-2.0]], "ids": [form.format(p, 9) + ".png" for p in (13, 99)]}
+    memory = seen.remembered(sources.read(fitted, 8))
+    assert list(seen.overlap(memory, sources.read(later, 8))[1]) == [True, False]
+
+
+def test_splits_that_each_count_from_the_start_share_no_one():
+    def source(name):
+        sides = ["train", "test"] * 40
+        ids = [f"{sides[r]}/{LABELS[r]}/{name.format(r % 40 // 2, r)}.png" for r in range(80)]
+        return rows(ids=ids, splits=sides)
+
+    for name in ("case{}", "{}_png.rf.{}"):
+        assert len(set(link_groups(sources.read(source(name), 8)))) == 80
+    with pytest.raises(InputError, match=r"Each split.*'patient0'.*name_patients=false"):
+        sources.read(source("patient{}"), 8)
+
+
+@pytest.mark.parametrize("sign", ["name", "series"])
+def test_a_header_links_visits_that_have_no_id_in_common(tmp_path, write_dicom, sign):
+    for row, (name, who) in enumerate(zip(names := named("{c}/{n}.dcm"), WHO, strict=True)):
+        tags = {"PatientID": f"V{row}", "PatientName": f"Roe^{NAMES[who]}"}
+        tags = tags if sign == "name" else {"SeriesInstanceUID": f"1.2.{who}"}
+        write_dicom(tmp_path / name, PIXELS[row], 8, **tags)
+    assert_linked(data := sources.read(tmp_path, 8), names)
+    assert all(name.startswith("dicom-") for name in "\t".join(data.aliases).split("\t"))
 
 
 def rows(**columns):
@@ -160,6 +272,11 @@ SHUFFLED = np.random.default_rng(0).permutation(np.arange(80) % 31)
         ("who", np.array(NAMES)[WHO]),
         ("x7", np.char.add("K-", SHUFFLED.astype(str))),
         ("study_uid", SHUFFLED),
+        ("hospital_number", np.char.add("H00", SHUFFLED.astype(str))),
+        ("clinic_no", SHUFFLED),
+        ("uid", np.char.add("1.2.", SHUFFLED.astype(str))),
+        ("email", [f"{'x' * (n + 1)}@example.org" for n in SHUFFLED]),
+        ("Paciente", SHUFFLED + 1),
         ("groups", np.where(LABELS == "covid", SHUFFLED % 9, 20 + SHUFFLED % 11)),
     ],
 )
@@ -184,6 +301,17 @@ def test_ordinary_columns_raise_no_question():
         "scanner_id": WHO // 3,
         "pcr_test": rng.choice(["yes", "no"], 80),
         "case": LABELS == "covid",
+        "resolution": rng.choice([f"{side}x{side}" for side in range(500, 520)], 80),
+        "band": rng.choice(["20-29", "30-39", "40-49", "50-59", "60+"], 80),
+        "patientage": 1 + SHUFFLED,
+        "edad": [f"0{20 + n}Y" for n in SHUFFLED],
+        "province": rng.choice(NAMES[:12], 80),
+        "machineid": rng.integers(1, 7, 80),
+        "kernel": rng.choice(["B30f", "B40f", "B50f", "B60f", "B70f"], 80),
+        "stay": rng.geometric(0.1, 80),
+        "test": rng.choice(["PCR", "antigen"], 80),
+        "status": rng.choice(["valid", "invalid"], 80),
+        "quality": ["valid"] * 80,
         "record_id": np.arange(80),
     }
     data = sources.read(rows(**ordinary), 8)
@@ -204,6 +332,10 @@ def test_a_column_of_splits_is_known_by_its_values(name):
     [
         ("is_test", SIDES == "TEST"),
         ("fold", WHO % 5),
+        ("held_out", WHO % 2),
+        ("cohort", np.where(SIDES == "TEST", "holdout", "development")),
+        ("role", np.where(SIDES == "TEST", "eval", "dev")),
+        ("grp", np.where(SIDES == "TEST", "tst", "trn")),
         ("subset", np.where(SIDES == "TEST", "B", "A")),
         ("use", np.where(SIDES == "TEST", "holdout", "train")),
     ],
