@@ -25,7 +25,8 @@ WHEN = re.compile(
     rf"({DATE})(\D{{0,4}}[0-2]\d[-_.:][0-5]\d[-_.:][0-5]\d)?(?!\d)"
     r"|(slice|frame|visit|ses|session|view|day)[ _-]?\d+|z\d+\b"
 )
-PART = re.compile(rf"{WHEN.pattern}|\d+(\.\d+){{2,}}|[^\W_]+")
+PART = re.compile(rf"{WHEN.pattern}|\d+(\.\d+){{2,}}|(p|id)[ _-]\d+(?![^\W_])|[^\W_]+")
+HASH = re.compile(r"(?!\d+[a-f]$)[\da-f]{6,}")
 # The end of `p001v2` or `012a`, and also of `smith1`.
 TAIL = re.compile(r"(?<=\d)[a-z]{1,8}\d{0,3}$")
 WORD_TAIL = re.compile(rf"{TAIL.pattern}|(?<=[a-z]{{3}})\d{{1,3}}$")
@@ -113,6 +114,7 @@ def _cuts(stem: str) -> list[Cut]:
             continue
         # After a number, as in `h1_img5`, a word is no one's name.
         tail = (TAIL if re.search(r"\d", start) else WORD_TAIL).search(part[0])
+        tail = None if HASH.fullmatch(part[0]) else tail
         start += text
         rest = stem[end:].strip(" _-()")
         cuts.append((start[: -len(tail[0])], tail[0]) if tail else ("", ""))
@@ -144,6 +146,9 @@ def _by_start(
         # Chance makes groups within a part, and across folders that each count from 1.
         beside = level % 2 == 1 and grouping.pairs(keys, own, [splits[row] for row in rows]) > 0
         verdict = _judged(keys, rests, own, beside)
+        # A start that only halves or thirds a doubtful one is a series, not a hospital's patient.
+        if len(set(keys)) < FEWEST * len({doubtful[row] for row in rows} - {""}):
+            continue
         if verdict == "yes" or (verdict == "perhaps" and not grouping.is_mixed(keys, own)):
             settled.update(rows)
         for row, key in zip(rows, keys, strict=True):
@@ -186,7 +191,7 @@ def _judged(
 def _by_inner_part(
     stems: Sequence[str], labels: Sequence[str], classes: re.Pattern[str]
 ) -> list[str]:
-    """A later part that is marked as an id, or that makes many groups of one label each."""
+    """A later part that is marked as an id, or makes many groups: of one label, or long numbers."""
     bare = [classes.sub("", stem) for stem in stems]
     parts = [_parts(stem) for stem in bare]
     for at in range(1, MOST_PARTS):
@@ -195,9 +200,11 @@ def _by_inner_part(
         marked = len(set(keys)) >= FEWEST and all(map(MARKED.match, set(keys)))
         # Slices that are counted anew for each patient follow a start that is as pure.
         first = _known(found, ["".join(p[:at]) for p in parts])[1]
-        pure = grouping.are_many(keys) and grouping.is_pure(keys, own)
-        pure = pure and not grouping.is_pure(first, own) and grouping.pairs(keys) >= len(keys) / 2
-        if (marked or pure) and len(set(_known(found, bare)[1])) > len(set(keys)):
+        pure = grouping.is_pure(keys, own) and not grouping.is_pure(first, own)
+        long = not grouping.pairs(first) and all(re.search(r"\d{5}", key) for key in set(keys))
+        many = len(set(keys)) >= MANY and 2 * grouping.pairs(keys) >= len(keys)
+        varied = len(set(_known(found, bare)[1])) > len(set(keys))
+        if varied and (marked or (many and (pure or long))):
             return found
     return [""] * len(stems)
 

@@ -79,7 +79,9 @@ def from_folders(
     if sure or not own:
         return names
     count, mixed = len(set(own)), grouping.is_mixed(own, labels)
-    if all(map(DATED.fullmatch, set(own))) and count < (MANY if mixed else CROWD):
+    # Patients may be numbered from 2001, but not from 2001-03.
+    dated = count < CROWD or (mixed and (count < MANY or not own[0].isdecimal()))
+    if dated and all(map(DATED.fullmatch, set(own))):
         return np.full(len(names), "")
     if not nested:
         given = {"labels": dataset.labels.tolist(), "sites": dataset.sites.tolist()}

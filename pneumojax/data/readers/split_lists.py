@@ -15,7 +15,7 @@ def applied(root: Path, listed: Listing, others: list[Path], config: DataConfig)
     """The rows with the split that the lists give, if the folders give none."""
     if any(listed.annotations["splits"]):
         return listed
-    sides, used = collections.defaultdict(set), []
+    sides, used = collections.defaultdict[int, set[str]](set), []
     for path in others:
         words = re.split(r"[\W\d_]+|(?<=[a-z])(?=[A-Z]|list|set|file|image|val)", path.stem)
         named = {split_name(w) for w in words if re.fullmatch(columns.SIDE, w.lower())}

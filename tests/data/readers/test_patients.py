@@ -1,5 +1,6 @@
 """Every sign of a patient links rows. `who` is the truth that the files hide."""
 
+import hashlib
 import itertools
 
 import numpy as np
@@ -114,6 +115,7 @@ def test_a_blanked_or_shared_id_leaves_the_other_signs(tmp_path, write_dicom, ke
         "{c}/S{half}_P{p:03d}_{i}.png",
         "{c}/{i}_{p:05d}.png",
         "{c}/slice{i}_{name}.png",
+        "{c}/{n}_id_{p}.png",
         "{c}/P{p:03d}V{i}.png",
         "{c}/{p:03d}{letter}.png",
         "{c}/patient{p:03d}{letter}.png",
@@ -174,6 +176,14 @@ def test_a_guess_that_leaves_too_few_patients_is_named(tmp_path):
     save(tmp_path, named("{c}/case{p}_{n}.png", np.arange(80) // 40))
     with pytest.raises(InputError, match=r"name 2 patients, such as 'case0'.*name_patients=false"):
         make_split(sources.read(tmp_path, 8), SplitConfig())
+
+
+@pytest.mark.parametrize("form", ["{hash:.6}", "{hash}", "2020-{month:02d}/{n}"])
+def test_hashes_and_months_link_nothing(form):
+    hashes = (hashlib.sha256(bytes(n)).hexdigest() for n in range(2000))
+    ids = [form.format(hash=h, month=1 + n % 12, n=n) + ".png" for n, h in enumerate(hashes)]
+    source = {"features": np.arange(2000.0)[:, None], "ids": ids, "labels": np.arange(2000) // 1000}
+    assert set(sources.read(source, 8).patients) == {""}
 
 
 def test_a_study_folder_does_not_hide_the_patient_in_the_name(tmp_path):
