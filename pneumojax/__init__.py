@@ -10,7 +10,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pneumojax import backbones, graphs, kernels, saliency, training
+    from pneumojax import backbones, classifiers, graphs, kernels, saliency, training, transforms
     from pneumojax.api import (
         ablate,
         audit,
@@ -42,6 +42,7 @@ __all__ = [
     "backbones",
     "bench",
     "cache",
+    "classifiers",
     "compare",
     "distribute",
     "evaluate",
@@ -56,9 +57,10 @@ __all__ = [
     "run",
     "saliency",
     "training",
+    "transforms",
 ]
 
-_PACKAGES = ("backbones", "graphs", "kernels", "saliency", "training")
+_PACKAGES = ("backbones", "classifiers", "graphs", "kernels", "saliency", "training", "transforms")
 _HOMES = {
     "InputError": "core.errors",
     "RecipeClassifier": "api.estimator",

@@ -1,9 +1,12 @@
 import dataclasses
+import inspect
+import pydoc
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 import typer
@@ -13,7 +16,7 @@ from typer.testing import CliRunner
 import pneumojax
 from pneumojax import cli, recipes
 from pneumojax.core import settings
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.experiment import defaults
 from pneumojax.report import figures
 
 ROOT = Path(__file__).parents[1]
@@ -44,13 +47,29 @@ def test_links_lead_to_pages_and_headings(page):
 
 
 def test_every_command_parses_and_names_real_settings():
-    root, keys = typer.main.get_command(cli.app), {e.key for e in settings.walk(Experiment())}
+    root, keys = typer.main.get_command(cli.app), {e.key for e in settings.walk(defaults())}
     for words in (e for page in PAGES for e in examples(page) if isinstance(e, list)):
         at = next(at for at, word in enumerate(words) if word in root.commands)
         root.make_context("pneumojax", words[: at + 1])
         given = root.commands[words[at]].make_context(words[at], words[at + 1 :]).params
         for pair in (*(given.get("settings") or ()), *(given.get("vary") or ())):
             assert pair.partition("=")[0] in keys, words
+
+
+def test_the_reference_help_and_tab_completion_show_every_public_name():
+    _, own, *sections = (ROOT / "docs/reference.md").read_text().split("\n## ")
+    shown = pydoc.render_doc(pneumojax, renderer=pydoc.plaintext)
+    assert "list" in dir(pneumojax)
+    assert "`list`" in own
+    assert "`list`" in shown
+    for name in pneumojax.__all__:
+        assert name in dir(pneumojax)
+        if not inspect.ismodule(part := getattr(pneumojax, name)):
+            assert re.search(rf"`{name}[`(]", own)
+            assert re.search(rf"^ +(class )?{name}( = \w+)?\(", shown, re.MULTILINE), name
+            continue
+        (section,) = (text for text in sections if f"pneumojax.{name}`" in text.split("\n")[0])
+        assert not [each for each in part.__all__ if not re.search(rf"`{each}[`(]", section)]
 
 
 @pytest.fixture
@@ -113,7 +132,15 @@ def test_the_examples_run(page, workplace, monkeypatch):
                 example += ["--image-size", "24"]
             done = CliRunner().invoke(cli.app, example, catch_exceptions=False)
             assert done.exit_code == 0, (example, done.output)
-    assert "indices" in names or set(Path().iterdir()) > before
+    assert {"indices", "history"} & set(names) or set(Path().iterdir()) > before
+    if page.name == "library.md":
+        assert len(next(examples(page)).splitlines()) < 40
+        moved = jax.tree.map(np.subtract, names["model"].edge, names["start"].edge)
+        assert np.abs(moved.kernel[...]).min() > 0
+        assert names["history"].train["loss"][-1] < names["history"].train["loss"][0]
     if page.name == "extending.md":
         assert names["grid"].results["validation_brier"].nunique() == 3
         assert len(next(examples(page)).splitlines()) < 30
+        assert names["widths"].results["validation_brier"].nunique() == 2
+        assert {"no_graph", "random_graph"} <= set(names["run"].metrics["controls"])
+        assert len(names["why"].neighbors) >= 3 * 4

@@ -4,8 +4,10 @@ import abc
 import dataclasses
 from typing import ClassVar, NamedTuple
 
+import jax.numpy as jnp
 from flax import nnx
 from jax import Array
+from jax.typing import ArrayLike
 from jaxtyping import Float
 
 
@@ -76,10 +78,10 @@ class Backbone(nnx.Module, abc.ABC):
     ) -> Float[Array, "n rows columns width"]: ...
 
     def embed(
-        self, images: Float[Array, "n height side channels"], *, train: bool = False
+        self, images: Float[ArrayLike, "n height side channels"], *, train: bool = False
     ) -> Embedded:
         """The maps, and the vector that stands for each image: by default, their mean."""
-        maps = self(images, train=train)
+        maps = self(jnp.asarray(images), train=train)
         return Embedded(maps, maps.mean((1, 2)))
 
     @staticmethod

@@ -68,7 +68,7 @@ class Encoder(nnx.Module):
         if precision == "auto":  # A stored model then predicts alike on any hardware.
             precision = forms.fastest_precision() if train else "float32"
         with forms.tracing(precision=precision):
-            found = self.backbone.embed(images[..., None].astype(jnp.float32) / 255, train=train)
+            found = self.backbone.embed(jnp.float32(images)[..., None] / 255, train=train)
         flat = found.maps.reshape(len(images), -1)
         return found._replace(vector=flat) if self.pooling == "flatten" else found
 

@@ -33,9 +33,7 @@ def add(kind: Kind, name: str, part: Any, *, built_in: bool = False) -> None:
         part = part() if isinstance(part, type) else part
         hints = get_type_hints(type(part))
         for field in dataclasses.fields(part):
-            field.type = hints[
-                field.name
-            ]  # Annotations may be text, and settings are parsed by it.
+            field.type = hints[field.name]  # It may be text, and settings are parsed by it.
     for other in rivals:
         PARTS[other].pop(name, None)
     PARTS[kind][name] = part

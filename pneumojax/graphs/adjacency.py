@@ -77,18 +77,18 @@ def as_matrix(graph: Adjacency) -> tuple[Matrix, int]:
     return Blocks(tuple(jnp.asarray(part) * 1.0 for part in parts)), sum(map(len, parts))
 
 
-def _block_by_block(product: Any, blocks: tuple[Array, ...], x: Array) -> Array:
+def _block_by_block(product: Any, blocks: tuple[Any, ...], x: Array) -> Array:
     parts = jnp.split(x, list(itertools.accumulate(map(len, blocks[:-1]))))
     return jnp.concatenate([product(*pair) for pair in zip(blocks, parts, strict=True)])
 
 
 @jax.custom_jvp
-def _symmetric_product(block: Array, x: Array) -> Array:
+def _symmetric_product(block: Any, x: Array) -> Array:
     # For one column, a sum runs as fast as XLA's product, and compiles in half the time.
     return (block * x).sum(0)[:, None] if x.shape[1] == 1 else matmul(block, x)
 
 
-def _symmetric_tangent(primals: tuple[Array, Array], tangents: Any) -> tuple[Array, Array]:
+def _symmetric_tangent(primals: tuple[Any, Array], tangents: Any) -> tuple[Array, Array]:
     """Reverse mode would multiply by the transpose, which is five times slower on a CPU.
 
     So the tangent is written with the transpose, and transposing it gives the fast form again.

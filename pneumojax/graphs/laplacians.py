@@ -33,7 +33,7 @@ class Laplacian(NamedTuple):
         """The product with `x`."""
         if jnp.shape(x)[0] != len(self.scale):
             raise ValueError(f"The graph has {len(self.scale)} nodes; got {jnp.shape(x)[0]} rows.")
-        rows = jnp.reshape(x, (len(self.scale), -1))
+        rows = jnp.asarray(x).reshape(len(self.scale), -1)
         received = self.scale * (self.adjacency @ (self.scale * rows))
         return scaled(self.largest, rows, received).reshape(jnp.shape(x))
 

@@ -72,7 +72,7 @@ def mean_distances(nodes: Nodes) -> tuple[Array, Array]:
 def edge_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Array:
     """`[receivers, senders]`, zero between sites."""
 
-    def alike(distance: Array, sigma: Array) -> Array:
+    def alike(distance: Array, sigma: ArrayLike) -> Array:
         return jnp.exp(-0.5 * jnp.square(distance / jnp.maximum(sigma, 1e-12)))
 
     x, y = receivers.points, senders.points

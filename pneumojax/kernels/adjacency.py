@@ -15,9 +15,7 @@ from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import map_blocks, on_cpu, repair
 from pneumojax.kernels.neighbors import by_subtraction, neighbors_of_row, searchable
 
-LONGEST_COUNTED = (
-    512  # Counting is cubic in a batch's size, and up to here quicker than XLA's sort.
-)
+LONGEST_COUNTED = 512  # Counting is cubic in a batch's size, and up to here quicker than a sort.
 
 
 def reconstruction(own: Array, received: Array, k: ArrayLike) -> Array:

@@ -42,6 +42,10 @@ class Experiment:
     classifier: str = setting("gnet", "What classifies the features", part="classifier")
     decision: Decision = Decision()
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its class is made at run time, so joblib could not find that by name."""
+        return _rebuilt, ({entry.key: entry.value for entry in settings.walk(self)},)
+
     def part(self, kind: Kind, name: str) -> Any:
         """A registered part with its settings, and with any part that one of those names."""
         registered, values = registry.get(kind, name), {}
@@ -95,6 +99,11 @@ def defaults() -> Experiment:
     return _with_sections(
         tuple(item for kind in registry.METHODS for item in registry.PARTS[kind].items())
     )
+
+
+def _rebuilt(values: dict[str, Any]) -> Experiment:
+    known = (entry.key for entry in settings.walk(defaults()))
+    return settings.override(defaults(), {key: values[key] for key in known if key in values})
 
 
 @functools.lru_cache(1)  # Experiments are equal only if they are of one class.

@@ -53,12 +53,9 @@ def resolve(
     }
     chosen = presets[preset]
     base = settings.override(defaults(), settings.flatten(chosen.settings))
-    if not ask(
-        registry.get("classifier", settings.override(base, changes).classifier), "reads_vectors"
-    ):
-        base = settings.override(
-            base, {"transforms": ()}
-        )  # They belong to the recipe's classifier.
+    classifier = registry.get("classifier", settings.override(base, changes).classifier)
+    if not ask(classifier, "reads_vectors"):  # The transforms belong to the recipe's classifier.
+        base = settings.override(base, {"transforms": ()})
     network = settings.override(base, changes).network
     if backbone_class(network.backbone).pretrained is None and "network.weights" not in changes:
         changes = {**changes, "network.weights": "random"}

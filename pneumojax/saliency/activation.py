@@ -79,9 +79,8 @@ def explained(
     def heat(chosen: Array) -> Array:
         # Outside training, images do not interact, so one pass back gives every image's gradient.
         gradients = to_maps(*to_vectors(jax.nn.one_hot(chosen, logits.shape[1])))[0]
-        if (
-            method != "gradcam++"
-        ):  # Where CAM applies, the head's weights are these but for a scale.
+        if method != "gradcam++":
+            # Where CAM applies, the head's weights are these but for a scale.
             return _combine(maps, gradients.mean((1, 2)))
         rising = jax.nn.relu(gradients)
         # The form assumes maps after a ReLU. Others have negative sums, and would make it singular.

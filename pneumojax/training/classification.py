@@ -104,5 +104,6 @@ def fit_classifier(
         weights=(weights[train.labels], weights[validation.labels] if validation else None),
         rate=functools.partial(plateau_rate, config),
         checkpoints=folder,
+        keep_checkpoints=True,  # Until the caller has stored the model.
         name=name,
     )

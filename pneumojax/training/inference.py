@@ -14,8 +14,7 @@ from scipy import special
 
 from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, progress
-from pneumojax.data.dataset import Rows
-from pneumojax.training import sharding
+from pneumojax.training import batches, sharding
 
 
 def _call(model: Any, inputs: Array) -> Array:
@@ -31,7 +30,7 @@ def _apply(
 
 
 def in_batches(
-    model: nnx.Module, rows: Rows, function: Callable[..., Any] = _call, description: str = ""
+    model: nnx.Module, rows: Any, function: Callable[..., Any] = _call, description: str = ""
 ) -> Any:
     """`function(model, batch)` for all rows, as NumPy arrays. A description adds a progress bar.
 
@@ -39,8 +38,9 @@ def in_batches(
     result alone as in company.
     """
     each = 8 if jax.default_backend() == "cpu" else 64
-    size = each * jax.device_count() if rows.are_images else 512
-    mesh = sharding.data_mesh(size) if rows.are_images else sharding.one_device()
+    images = batches.has_images(rows)
+    size = each * jax.device_count() if images else 512
+    mesh = sharding.data_mesh(size) if images else sharding.one_device()
     graph, state = nnx.split(model)
     state = sharding.replicate(state, mesh)
     with progress.bar(description, len(rows)) as advance:

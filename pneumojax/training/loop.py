@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -58,6 +59,7 @@ def fit(
     weights: tuple[np.ndarray, np.ndarray | None] | None = None,
     rate: Callable[[np.ndarray], float] | None = None,
     checkpoints: str | os.PathLike[str] | None = None,
+    keep_checkpoints: bool = False,
     name: str = "the model",
 ) -> tuple[Model, History]:
     """Train a copy of `model`, and return it as of the epoch with the least validation loss.
@@ -76,6 +78,7 @@ def fit(
         rate: From the earlier epochs' losses to a factor on the optimiser's moves.
         checkpoints: A folder of this call's own. If it holds a checkpoint, training continues
             from that, to the result that it would have reached without the break.
+        keep_checkpoints: Leave them at the end. A call with an edited loss would then take them up.
         name: What is being trained, for progress bars and errors.
     """
     count, validated = batches.row_count(data), validation is not None
@@ -135,6 +138,8 @@ def fit(
                 saved.save(folder, epoch + 1, (state, best, curves))
                 last_saved = time.monotonic()
     chosen = best if validated else _on_host(as_kept(state)[1:3])
+    if folder and not keep_checkpoints and processes.leads():
+        shutil.rmtree(folder)
     named = [
         dict(zip(values, rows, strict=False))
         for values, rows in zip([*means, {}], curves, strict=False)
@@ -215,7 +220,9 @@ def _validate(
     weights = np.ones(count) if weights is None else weights
     # A small set is one batch with no filling, unless the devices need the training batch's size.
     size = min(size, count) if count % mesh.size == 0 else size
-    calls = batches.calls(data, batches.in_steps([np.arange(count)], weights, size), mesh)
+    # A model that joins a batch's rows would read the labels from rows that are sorted by class.
+    order = np.random.default_rng(0).permutation(count)
+    calls = batches.calls(data, batches.in_steps([order], weights, size), mesh)
     sums = [jax.device_get(_score(state._replace(optimizer=()), loss, call)) for call in calls]
     return _means(sums, size / weights.sum())
 

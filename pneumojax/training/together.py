@@ -32,10 +32,8 @@ def fit_together(
     """What `fit_classifier` gives without validation, for each of `inputs [models, rows, f]`."""
     size = min(config.batch_size, len(labels))
     steps = -(-len(labels) // size)
-    optimizer, weights = (
-        make_optimizer(config, steps),
-        class_weights(labels, config.balance)[labels],
-    )
+    optimizer = make_optimizer(config, steps)
+    weights = class_weights(labels, config.balance)[labels]
     states, chunk = _start(model, optimizer, len(inputs)), max(1, ROWS_PER_CALL // len(labels))
     for first in range(0, config.epochs, chunk):
         order = shuffled(weights, size, key, range(first, min(first + chunk, config.epochs)))

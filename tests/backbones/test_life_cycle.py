@@ -33,7 +33,7 @@ def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path, quick
     # A hundred random layers on five images are chaotic, and descend only in the smallest steps.
     rate = 1e-8 if name == "resnet101" else 1e-5
     before = drawn_weights(build)
-    trained, history = training.fit(
+    trained, history = training.fit_classifier(
         weights.from_arrays(build, before),
         training.Examples(Rows.all_of(images), labels),
         None,
@@ -42,7 +42,7 @@ def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path, quick
         name=name,
     )
     after = weights.to_arrays(trained)
-    assert history.train_loss[-1] < history.train_loss[0]
+    assert history.train["loss"][-1] < history.train["loss"][0]
     assert not [k for k in after if k.endswith(("kernel", "var")) and (after[k] == before[k]).all()]
 
     weights.save(path := tmp_path / "network.safetensors", after)

@@ -74,5 +74,5 @@ def test_registration_names_what_is_wrong():
     ]:
         with pytest.raises(InputError, match=message):
             register_backbone(name, cls)
-    with pytest.raises(InputError, match="import the module that calls register_backbone"):
+    with pytest.raises(InputError, match="import the module that registers it"):
         NetworkConfig(backbone="mine").check()

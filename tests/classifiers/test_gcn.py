@@ -7,10 +7,9 @@ import pytest
 from scipy import special
 
 from pneumojax.benchmarks import reference
-from pneumojax.classifiers import GCNConfig, GraphClassifier
+from pneumojax.classifiers import GraphClassifier, SiteGraphClassifier
 from pneumojax.core.errors import InputError
 from pneumojax.data import Features
-from pneumojax.graphs import GraphConfig
 
 
 def draw(sites, seed):
@@ -29,16 +28,14 @@ close = functools.partial(np.testing.assert_allclose, atol=2e-5)
 
 
 @functools.cache
-def fitted(k=None, order=3, **options):
-    graph = GraphConfig(k=k, order=order)
-    classifier = GraphClassifier(graph, GCNConfig(epochs=60, learning_rate=0.02), **options)
+def fitted(k=None, order=3, by_site=True, random=False):
+    kind = SiteGraphClassifier if by_site else GraphClassifier
+    classifier = kind(k=k, order=order, epochs=60, learning_rate=0.02, random=random)
     return classifier, classifier.fit(TRAIN, LABELS, jax.random.key(0))
 
 
 def in_cohort(classifier):
-    return dataclasses.replace(
-        classifier, graph=dataclasses.replace(classifier.graph, scope="cohort")
-    )
+    return dataclasses.replace(classifier, scope="cohort")
 
 
 def joint_graph(state, rows, sites=None):
@@ -120,7 +117,7 @@ def test_the_random_control_differs_from_the_graph():
 def test_neighbors_are_the_strongest_edges():
     (classifier, state), rows = fitted(5), HELD_OUT.take(HELD_OUT.sites == "a")
     incoming = cut(joint_graph(state, rows)[0][len(TRAIN) :, : len(TRAIN)], 5)
-    found, shares = classifier.neighbors(state, rows, 3)
+    found, shares, _ = classifier.neighbors(state, rows, 3)
     close(found, np.argsort(-incoming, 1)[:, :3])
     close(shares, -np.sort(-incoming, 1)[:, :3] / incoming.sum(1, keepdims=True))
 
@@ -135,7 +132,7 @@ def test_features_with_no_scores_and_constant_rows():
 def test_a_dense_graph_past_the_limit_is_refused_before_it_is_built():
     rows, labels = draw(np.full(200_000, "a"), 2)
     with pytest.raises(InputError, match=r"40,000,000,000 edges.*graph\.k"):
-        GraphClassifier().fit(rows, labels, jax.random.key(0))
+        SiteGraphClassifier(k=None).fit(rows, labels, jax.random.key(0))
 
 
 @pytest.mark.parametrize(
@@ -144,4 +141,4 @@ def test_a_dense_graph_past_the_limit_is_refused_before_it_is_built():
 )
 def test_impossible_settings_are_refused(setting, message):
     with pytest.raises(InputError, match=message):
-        GraphClassifier(GraphConfig(**setting)).check(TRAIN.sites)
+        SiteGraphClassifier(**setting).check(TRAIN.sites, {})

@@ -39,6 +39,12 @@ def test_the_key_follows_every_module_that_a_part_reaches(project, form):
     assert key() != first
 
 
+def test_a_stage_depends_on_what_it_runs_and_not_on_what_comes_after():
+    reached = code._reachable(["pneumojax.pipeline.stages.network_stages"], "pneumojax")
+    assert {"pneumojax.backbones.ops.winograd", "pneumojax.training.stepping"} <= set(reached)
+    assert "pneumojax.report.figures" not in reached
+
+
 def test_an_edit_or_a_reload_within_a_process_never_gets_an_earlier_key(project, monkeypatch):
     (project / "method.py").write_text("import helper\nclass Part: ...\n")
     monkeypatch.syspath_prepend(project)

@@ -2,7 +2,7 @@ import pytest
 
 from pneumojax import InputError, recipes
 from pneumojax.core.settings import override
-from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.experiment import defaults
 
 
 def test_text_is_read_as_the_settings_type():
@@ -12,7 +12,7 @@ def test_text_is_read_as_the_settings_type():
         "train.learning_rate": "1e-2",
         "transforms": "",
     }
-    experiment = override(Experiment(), changes)
+    experiment = override(defaults(), changes)
     assert (experiment.network.hidden, experiment.transforms) == ((64, 32), ())
     assert (experiment.train.balance, experiment.train.learning_rate) == (False, 0.01)
 
@@ -35,7 +35,11 @@ def test_bad_settings_name_what_is_allowed(key, value, message):
 def test_the_paper_preset_is_table_3():
     paper = recipes.resolve("cgnet", "paper", {})
     assert (paper.train.epochs, paper.gnet.epochs, paper.train.batch_size) == (20, 40, 8)
-    assert (paper.graph.scope, paper.graph.batch_size, paper.graph.neighbors) == ("batch", 128, 96)
+    assert (paper.graph.scope, paper.graph.batch_size, paper.part("transform", "graph").degree) == (
+        "batch",
+        128,
+        96,
+    )
 
 
 def test_a_network_without_public_weights_is_trained_unless_the_user_freezes_it():

@@ -1,12 +1,15 @@
 import jax
+import jraph
 import numpy as np
 import pytest
 from flax import nnx
-from pneumojax.graphs.laplacian import laplacian, weighted_graph
+from jax.experimental.sparse import BCOO
 from scipy.linalg import block_diag
 
 from pneumojax.benchmarks import reference
-from pneumojax.graphs.chebyshev import GCN, ChebConv
+from pneumojax.graphs import GCN, ChebConv, Graph, laplacian
+from pneumojax.graphs.adjacency import SymmetricBlocks
+from pneumojax.kernels.chebyshev import as_times
 
 rng = np.random.default_rng(0)
 # A site with an isolated node, a site of one image, and a complete site.
@@ -27,10 +30,20 @@ either_algebra = pytest.mark.parametrize("weights_first", [False, True])
 apply = jax.jit(ChebConv.__call__)
 
 
-@pytest.fixture(scope="module", params=["blocks", "edges"])
+TUPLE = jraph.GraphsTuple(X, np.float32(ADJACENCY[EDGES]), *EDGES, None, np.array([len(X)]), None)
+FORMS = {
+    "blocks": lambda: SymmetricBlocks(tuple(BLOCKS)),
+    "lists": lambda: Graph.from_jraph(TUPLE),
+    "plain blocks": lambda: tuple(BLOCKS),
+    "jraph": lambda: TUPLE,
+    "dense": lambda: np.float32(ADJACENCY),
+    "sparse": lambda: BCOO.fromdense(np.float32(ADJACENCY)),
+}
+
+
+@pytest.fixture(scope="module", params=["blocks", "lists"])
 def graph(request):
-    edges = weighted_graph(*EDGES, ADJACENCY[EDGES], len(X))
-    return laplacian(tuple(BLOCKS) if request.param == "blocks" else edges)
+    return laplacian(FORMS[request.param]())
 
 
 def make_layer(order, weights_first):
@@ -39,9 +52,19 @@ def make_layer(order, weights_first):
     return layer
 
 
-def test_largest_eigenvalue_is_computed(graph):
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_one_laplacian_under_jit(form):
+    found = jax.jit(laplacian)(FORMS[form]())
     assert LARGEST < 1.9
-    np.testing.assert_allclose(graph.largest, LARGEST, rtol=1e-5)
+    np.testing.assert_allclose(found.largest, LARGEST, rtol=1e-5)
+    np.testing.assert_allclose(found.to_dense(), SCALED, atol=1e-5)
+
+
+def test_a_graphs_tuple_comes_back_with_new_nodes(graph):
+    layer = make_layer(2, None)
+    found = jax.jit(layer)(TUPLE)
+    np.testing.assert_allclose(found.nodes, apply(layer, graph, X), atol=2e-5)
+    np.testing.assert_array_equal(found.senders, TUPLE.senders)
 
 
 @either_algebra
@@ -90,8 +113,9 @@ def test_smallest_graphs(block, largest):
 
 @pytest.mark.parametrize("hidden", [2, 8])
 def test_training_logits_are_those_of_the_two_layers_less_the_first(graph, hidden):
-    model = GCN((5, hidden, 3), 2, 0, nnx.Rngs(0))
-    first = model.first.terms(graph, X)
+    model = GCN(5, hidden, 3, 2, rngs=nnx.Rngs(0))
     plain = apply(model.second, graph, jax.nn.relu(apply(model.first, graph, X)))
-    found = jax.jit(GCN.training_logits)(model, graph, first, jax.random.key(0))
+    np.testing.assert_allclose(model(graph, X), plain, atol=2e-5)
+    times = as_times(graph)
+    found = model.relative_logits(times, model.first.terms(times, jax.device_put(X)), None)
     np.testing.assert_allclose(found, plain - plain[:, :1], atol=2e-5)

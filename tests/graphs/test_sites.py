@@ -1,8 +1,10 @@
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
 from scipy.spatial.distance import pdist
 
+from pneumojax import graphs
 from pneumojax.benchmarks import reference
 from pneumojax.graphs import sites
 
@@ -21,7 +23,7 @@ def nodes():
 
 
 def test_complete_sites_follow_the_equations(nodes):
-    blocks = sites.site_graph(nodes, SIMILARITY, None)
+    blocks = sites.connect(nodes, SIMILARITY, None).blocks
     assert [len(block) for block in blocks] == [41, 290, 20]
     np.testing.assert_allclose(block_diag(*blocks), EXACT, atol=1e-5)
 
@@ -29,10 +31,16 @@ def test_complete_sites_follow_the_equations(nodes):
 @pytest.mark.parametrize("k", [1, 5, 30])
 def test_an_edge_stays_if_either_end_keeps_it(nodes, k, monkeypatch):
     monkeypatch.setattr(sites, "PAIRS_AT_ONCE", 290 * 64)
-    graph, found = sites.site_graph(nodes, SIMILARITY, k), np.zeros_like(EXACT)
-    np.add.at(found, (graph.receivers, graph.senders), graph.edges[:, 0])
-    kept = reference.strongest_edges(EXACT, k)
-    np.testing.assert_allclose(found, np.maximum(kept, kept.T), atol=1e-5)
+    graph, kept = sites.connect(nodes, SIMILARITY, k), reference.strongest_edges(EXACT, k)
+    np.testing.assert_allclose(graph.to_dense(), kept, atol=1e-5)
+    either = graphs.laplacian(graph, largest=2).adjacency @ jnp.eye(len(X))
+    np.testing.assert_allclose(either, np.maximum(kept, kept.T), atol=1e-5)
+
+
+def test_the_public_graph_is_made_of_those_parts():
+    found = graphs.site_graph(X, SCORES, SITES, labels=CLASSES, a=0.3, b=0.9, sigma=0.8)
+    exact = reference.site_adjacency(X, SCORES, CLASSES, SITES, (0.3, 0.9, 0.8, 0.8))
+    np.testing.assert_allclose(block_diag(*found.blocks), exact, atol=1e-5)
 
 
 def test_default_sigmas_are_the_mean_distances(nodes):

@@ -48,5 +48,5 @@ def test_a_row_with_a_gap_spoils_only_itself(bad, row):
     far, broken = x.copy(), x.copy()
     far[row], broken[row, 2] = 1e6, bad
     expected, found = (np.array(reconstruct_features(a, 3, batch_size=20)) for a in (far, broken))
-    assert np.isnan(found[row, 2])
+    assert not np.isfinite(found[row, 2])
     np.testing.assert_allclose(np.delete(found, row, 0), np.delete(expected, row, 0), atol=1e-5)

@@ -1,3 +1,5 @@
+import inspect
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -42,7 +44,8 @@ def test_under_vmap():
 
 
 def test_bad_arguments_are_named():
+    unchecked = inspect.unwrap(pairwise_distances)  # As it is outside pytest.
     with pytest.raises(ValueError, match="Unknown metric 'l1'"):
-        pairwise_distances(np.ones((2, 2)), metric="l1")
+        unchecked(np.ones((2, 2)), metric="l1")
     with pytest.raises(ValueError, match="2 and 3 features"):
-        pairwise_distances(np.ones((2, 2)), np.ones((2, 3)))
+        unchecked(np.ones((2, 2)), np.ones((2, 3)))

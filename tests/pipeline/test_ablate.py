@@ -94,9 +94,9 @@ def test_a_broken_off_grid_resumes_and_a_longer_one_fits_only_what_is_new(
             raise KeyboardInterrupt
         return classify(classifier, *others)
 
-    classify = sweep._classify
+    classify = sweep.classify
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(sweep, "_classify", failing)
+        patch.setattr(sweep, "classify", failing)
         fitted([1, 2, 3])
     assert not (tmp_path / "results.csv").exists()
     assert fitted([1, 2, 3]) == 1
@@ -126,7 +126,7 @@ def test_test_labels_choose_nothing_and_can_be_left_unscored(grid, vectors, tmp_
     ("options", "message"),
     [
         ({"vary": {"graph.batch_size": [8, 16]}}, "no effect, because scope bank"),
-        ({"vary": {"graph.order": [1, 2]}}, "not a GCN"),
+        ({"vary": {"graph.order": [1, 2]}}, "the classifier is gnet"),
         ({"vary": {"train.epochs": [1, 2]}}, "holds features"),
         ({"vary": {"svm.c": [1, 2]}}, "the classifier is gnet"),
         ({"vary": {"graph.kk": [1, 2]}}, "graph.k"),

@@ -71,3 +71,68 @@ def test_an_own_setting_can_be_varied(vectors, tmp_path):
 def test_a_taken_name_or_another_kind_of_object_is_refused(name, part):
     with pytest.raises(InputError, match=r"taken|frozen dataclass"):
         pneumojax.register(name, part)
+
+
+def nearest(x, k, reference):
+    return pneumojax.graphs.knn_graph(x, k, reference=reference)
+
+
+@pytest.mark.parametrize("scope", ["bank", "cohort", "batch"])
+def test_an_own_graph_and_its_controls_equal_the_built_in_ones(scope, vectors, tmp_path):
+    pneumojax.register("nearest", nearest, kind="graph")
+    settings = {"graph.scope": scope, "classifier": "svm"}
+    ours, own = (
+        pneumojax.run("cgnet", vectors, tmp_path / n, settings=settings | {"graph.builder": n})
+        for n in ("knn_graph", "nearest")
+    )
+    np.testing.assert_allclose(own.predictions["p_covid"], ours.predictions["p_covid"], atol=1e-3)
+    for control in ("no_graph", "random_graph"):
+        found, expected = (run.metrics["controls"][control]["auc"] for run in (own, ours))
+        assert found == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_graph_of_the_wrong_rows_is_refused(vectors, tmp_path):
+    pneumojax.register("wrong", lambda x, k, reference: nearest(x[1:], k, None), kind="graph")
+    with pytest.raises(InputError, match="must return a Graph with a row for each"):
+        pneumojax.run("cgnet", vectors, tmp_path, settings={"graph.builder": "wrong"})
+
+
+def test_an_own_loss_trains_the_network(trained, image_folder, tiny, tmp_path):
+    pneumojax.register(
+        "same", lambda z, y: -jax.nn.log_softmax(z)[np.arange(len(y)), y], kind="loss"
+    )
+    found = []
+    for name in ("first", "second"):
+        run = pneumojax.run(
+            "cgnet", image_folder, tmp_path / name, **tiny, settings={"train.loss": "same"}
+        )
+        found.append(np.abs(run.predictions["p_normal"] - trained.predictions["p_normal"]).max())
+        pneumojax.register("same", lambda z, y: z[np.arange(len(y)), y], kind="loss")
+    assert found[0] < 1e-3 < found[1]
+
+
+PLUGIN = """
+import pneumojax
+
+def cosine(x, k, reference):
+    return pneumojax.graphs.knn_graph(x, k, reference=reference, metric="cosine")
+
+pneumojax.register("cosine", cosine, kind="graph")
+preset = pneumojax.Preset("", {"graph.builder": "cosine", "classifier": "knn"})
+pneumojax.register("mine", pneumojax.Recipe("", {"standard": preset}))
+"""
+
+
+def test_the_command_line_loads_plug_ins(command, vectors, tmp_path):
+    (tmp_path / "parts.py").write_text(PLUGIN)
+    np.savez(tmp_path / "x.npz", **vectors)
+
+    def call(line):
+        return command(*line.split(), cwd=tmp_path)
+
+    assert call("run mine --data x.npz --out run --plugin parts.py").returncode == 0
+    without = call("predict run x.npz --out p.csv")
+    assert without.returncode == 2
+    assert "--plugin parts" in without.stderr
+    assert call("--plugin parts predict run x.npz --out p.csv").returncode == 0
+    assert len((tmp_path / "p.csv").read_text().splitlines()) == 481

@@ -85,7 +85,7 @@ def test_a_map_with_nothing_for_the_class_is_zero(method):
 
 
 def test_average_maps_are_means_by_class():
-    found = saliency.average_maps(np.arange(3.0).reshape(3, 1, 1), [2, 0, 2])
+    found = saliency.average_maps(np.arange(3.0).reshape(3, 1, 1), np.array([2, 0, 2]))
     assert {label: mean.item() for label, mean in found.items()} == {0: 1, 2: 1}
 
 

@@ -35,7 +35,7 @@ def radii_from_the_lesion(seed):
     drawn = phantom.draw()
     images = drawn["images"].reshape(-1, SIZE, 2, SIZE, 2).mean((2, 4)).astype(np.uint8)
     ill, test = (drawn["labels"] == "pneumonia").astype(int), drawn["splits"] == "test"
-    trained, _ = training.fit(
+    trained, _ = training.fit_classifier(
         build(seed),
         training.Examples(Rows.all_of(images[~test]), ill[~test]),
         None,

@@ -29,7 +29,7 @@ def unbalanced(n=301):
 def test_converges_to_scikit_learns_logistic_regression(balance):
     data = unbalanced()
     config = TrainConfig(epochs=300, learning_rate=0.03, balance=balance)
-    model, _ = training.fit(linear(), data, None, config, KEY, name="test")
+    model, _ = training.fit_classifier(linear(), data, None, config, KEY, name="test")
     theirs = LogisticRegression(C=1e9, class_weight="balanced" if balance else None)
     expected = theirs.fit(data.inputs[:], data.labels).predict_proba(data.inputs[:])
     np.testing.assert_allclose(
@@ -41,17 +41,17 @@ def test_keeps_the_epoch_with_the_least_validation_loss():
     data = unbalanced()
     contrary = Examples(data.inputs, 1 - data.labels)
     config = TrainConfig(epochs=6, learning_rate=0.1, balance=False)
-    model, history = training.fit(linear(), data, contrary, config, KEY, name="test")
+    model, history = training.fit_classifier(linear(), data, contrary, config, KEY, name="test")
     assert history.best_epoch < 6
     chances = training.probabilities(training.in_batches(model, data.inputs))
     loss = -np.log(chances[np.arange(len(chances)), contrary.labels]).mean()
-    assert loss == pytest.approx(history.validation_loss.min(), rel=1e-5)
+    assert loss == pytest.approx(history.validation["loss"].min(), rel=1e-5)
 
 
 def test_a_nan_loss_names_the_stage():
     config = TrainConfig(epochs=3, optimizer="sgd", learning_rate=1e30)
     with pytest.raises(InputError, match="loss of the head turned NaN"):
-        training.fit(
+        training.fit_classifier(
             Head((3, 4, 2), "none", 0.0, nnx.Rngs(0)),
             unbalanced(),
             None,
@@ -71,10 +71,12 @@ def fit_images(drawn):
     augmentation = Augmentation(flip=True, rotation=5)
 
     def fit(**options):
-        model, history = training.fit(
+        model, history = training.fit_classifier(
             start, data, data, config, KEY, name="test", augmentation=augmentation, **options
         )
-        return weights.to_arrays(model) | {"history": np.stack(history)}
+        return weights.to_arrays(model) | {
+            "history": np.stack([*history.train.values(), *history.validation.values()])
+        }
 
     return fit
 
@@ -126,7 +128,7 @@ class Normalised(nnx.Module):
 def test_statistics_are_those_of_the_training_rows_after_however_few_steps(flax, validated):
     images = np.random.default_rng(0).integers(256, size=(32, 8, 8), dtype=np.uint8)
     data, config = Examples(Rows.all_of(images), np.arange(32) % 2), TrainConfig(1, 16)
-    model, _ = training.fit(
+    model, _ = training.fit_classifier(
         Normalised(flax), data, data if validated else None, config, KEY, name="test"
     )
     assert model.norm.mean[0] == pytest.approx(images.mean(), rel=1e-4)

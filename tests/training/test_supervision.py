@@ -37,7 +37,7 @@ def test_supervision_draws_each_class_together():
             training.Examples(Rows.all_of(X), LABELS),
             training.TrainConfig(60, 30, learning_rate=0.02),
         )
-        model, _ = training.fit(
+        model, _ = training.fit_classifier(
             head(), examples, None, config, jax.random.key(0), name="", objective=objective
         )
         return sum(model.layers(X)["hidden"][np.equal(LABELS, c)].var(0).sum() for c in range(3))
@@ -51,7 +51,7 @@ def test_models_trained_together_are_those_trained_alone():
     together = training.fit_together(head(), versions, LABELS, config, key, name="")
     for model, x in zip(together, versions, strict=True):
         examples = training.Examples(Rows.all_of(x), LABELS)
-        alone, _ = training.fit(head(), examples, None, config, key, name="")
+        alone, _ = training.fit_classifier(head(), examples, None, config, key, name="")
         np.testing.assert_allclose(model(X), alone(X), atol=1e-4)
 
 

@@ -6,7 +6,7 @@ from pneumojax import InputError, graphs
 from pneumojax.benchmarks import reference
 from pneumojax.core.cache import fingerprint
 from pneumojax.data.dataset import Features, seeded_hashes
-from pneumojax.transforms import RandomGraph, Reconstruction
+from pneumojax.transforms import Nearest, RandomGraph, Reconstruction, builders
 
 
 def features(x):
@@ -63,7 +63,7 @@ def test_order_never_matters_even_with_ties_and_copies(kind, scope):
 
 
 def test_random_neighbours_are_distinct_and_never_the_row_itself():
-    drawn = graphs.random_neighbors(np.arange(6), 5)
+    drawn = builders.shuffled(graphs.Graph(*np.ones((2, 6, 5))), np.arange(6)).indices
     assert [sorted(row) for row in drawn] == [[j for j in range(6) if j != i] for i in range(6)]
 
 
@@ -76,7 +76,7 @@ def test_k_at_the_number_of_nodes_is_refused():
 
 @pytest.mark.parametrize("weights", ["equal", "similarity", "mutual"])
 def test_weights_and_the_own_share_follow_their_definitions(weights):
-    state, _ = fit(graph := Reconstruction(k=5, weights=weights, own=0.4))
+    state, _ = fit(graph := Reconstruction(k=5, builder=Nearest(weights=weights), own=0.4))
     neighbors, distances = reference.nearest_neighbors(X[60:], 5, X[:60])
     reach = reference.nearest_neighbors(X[:60], 5)[1][:, -1]
     shares = (1 - 0.4) * {
@@ -86,4 +86,4 @@ def test_weights_and_the_own_share_follow_their_definitions(weights):
     }[weights]
     moved = X[60:] + np.einsum("nk,nkf->nf", shares, X[neighbors] - X[60:, None])
     np.testing.assert_allclose(graph.apply(state, HELD).vectors, moved * 6 / 5, atol=1e-5)
-    np.testing.assert_allclose(graph.nearest(state, HELD, 5)[1], shares, atol=1e-5)
+    np.testing.assert_allclose(graph.neighbors(state, HELD, 5)[1], -np.sort(-shares), atol=1e-5)

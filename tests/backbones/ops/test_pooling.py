@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from pneumojax.backbones.ops.forms import tracing
+from pneumojax.backbones.ops.forms import jit, tracing
 from pneumojax.backbones.ops.pooling import MaxPool
 
 POOLS = [(2, 2), (2, 2, 0, True), (3, 2), (3, 2, 1), (3, 2, 0, True), (3, 1, 1), (2, 3)]
@@ -18,4 +18,4 @@ def test_maxima_and_gradients_equal_those_of_xla_also_among_ties(pool):
 
     with tracing(plain=True):
         plain = jax.jit(lambda x: both_ways(x))(x)
-    jax.tree.map(np.testing.assert_array_equal, jax.jit(both_ways)(x), plain)
+    jax.tree.map(np.testing.assert_array_equal, jit(both_ways)(x), plain)

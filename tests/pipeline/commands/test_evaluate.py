@@ -8,7 +8,7 @@ import pneumojax
 from pneumojax import InputError
 from pneumojax.data import phantom, sources
 from pneumojax.data.similarity import signatures
-from pneumojax.pipeline import seen
+from pneumojax.pipeline import migration, seen
 
 
 def test_rows_that_the_model_has_seen_are_left_out(trained, image_folder, tmp_path):
@@ -88,7 +88,7 @@ def test_a_run_with_signatures_knows_copies_by_the_files_that_remain(
     earlier = {kind: memory[kind] for kind in ("images", "patients")}
     earlier["signatures"] = signatures.signatures(fitted)
     copies = sources.read(changed[0], 8)
-    left = copies.ids[~seen.overlap(seen.completed(earlier, trained.path), copies)[0]]
+    left = copies.ids[~seen.overlap(migration.memory(earlier, trained.path), copies)[0]]
     assert sorted(left) == changed[1]
     alone = {int(Path(name).stem) % 5 for name in copies.ids[seen.overlap(earlier, copies)[0]]}
     assert alone >= {0, 2}

@@ -65,8 +65,22 @@ def test_the_neighbours_shown_rebuild_the_prediction(scope, vectors, tmp_path):
     np.testing.assert_allclose(found.table["p_covid"], expected[:, 0])
 
 
+def test_the_network_sees_each_image_once(trained, drawn, tmp_path, monkeypatch):
+    def counted(model, rows, *others, **named):
+        passes.append(len(rows) if rows.are_images else 0)
+        return in_batches(model, rows, *others, **named)
+
+    passes, in_batches = [], pneumojax.training.in_batches
+    monkeypatch.setattr(pneumojax.training, "in_batches", counted)
+    found = pneumojax.explain(trained.path, drawn["images"][:3], tmp_path)
+    assert sum(passes) == 3
+    alone = pneumojax.predict(trained.path, drawn["images"][:3])
+    assert sum(passes) == 6
+    np.testing.assert_allclose(found.table["p_normal"], alone["p_normal"], atol=1e-5)
+
+
 def test_a_run_of_the_first_release_is_explained_without_neighbours(tmp_path):
-    run = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "run")
+    run = shutil.copytree(Path(__file__).parents[1] / "format_1", tmp_path / "run")
     found = pneumojax.explain(run, run / "images", tmp_path / "why")
     assert (len(found.maps), found.neighbors) == (4, None)
 
