@@ -98,48 +98,45 @@ def _reconstruct(
 
     def some(sizes: Array, batches: Array, points: Array | None = None) -> Array:
         points = lax.stop_gradient(batches if points is None else points)
-
-        def given(adjacency: Callable[[Array], Array], k: Array) -> Array:
-            ks = jnp.clip(k, 0, sizes - 1)
-            received = _received(adjacency(ks), batches)
-            return reconstruction(batches, received, jnp.maximum(ks, 1)[:, None, None])
-
-        if not jnp.ndim(k):
-            return given(lambda ks: _neighborhoods(points, ks, sizes, size - 1), jnp.asarray(k))
-        ranks = _ranks(points, sizes)
-        cut = functools.partial(given, lambda ks: 1.0 * (ranks < ks[:, None, None]))
-        return jnp.moveaxis(lax.map(cut, k), 0, 1)
+        ks = jnp.clip(jnp.reshape(k, (1, -1)), 0, sizes[:, None] - 1)
+        if jnp.ndim(k):  # The masks of all `k` stand side by side, for one product.
+            masks = 1.0 * (_ranks(points, sizes)[:, :, None] < ks[:, None, :, None])
+        else:
+            masks = _neighborhoods(points, ks[:, 0], sizes, size - 1)[:, :, None]
+        # The equation is linear in `F`, so it goes into the weights, which saves a pass over `F`.
+        own = jnp.eye(size, dtype=jnp.float32)[None, :, None]
+        weights = reconstruction(own, masks, jnp.maximum(ks, 1)[:, None, :, None])
+        return _received(weights.reshape(len(ks), size, -1), batches).reshape(*ks.shape, size, -1)
 
     sizes = jnp.clip((n if count is None else count) - jnp.arange(0, n, size), 1, size)
     sets = [rows] if "euclidean" in metric else [rows, geometry.embed(rows, None, metric)[0]]
-    block = max(1, (2**20 if on_cpu() else 2**26) // size**2)
+    block = max(1, (2**20 if on_cpu() else 2**26) // (size**2 * jnp.size(k)))
     found = map_blocks(some, sizes, *map(batched, sets), block=block)
-    return jnp.moveaxis(found, 0, -3).reshape(*jnp.shape(k), -1, rows.shape[1])[..., :n, :]
+    return found.swapaxes(0, 1).reshape(*jnp.shape(k), -1, rows.shape[1])[..., :n, :]
 
 
 def _ranks(points: Array, sizes: Array) -> Array:
     """At `[batch, j, i]`, the place of `j` among the neighbours of `i`, counted from 0."""
-    n = points.shape[1]
+    batches, n, _ = points.shape
     numbers = jnp.arange(n)
 
-    def rank(pair: tuple[Array, Array]) -> Array:
-        batch, size = pair
-        squared = map_blocks(
-            lambda rows: geometry.squared_differences(rows, batch[None]),
-            batch,
-            block=2**23 // batch.size + 1,
-        )
-        allowed = (numbers[:, None] < size) & (numbers[:, None] != numbers[None])
-        keys = selection.to_keys(searchable(squared, allowed))
-        if n > LONGEST_COUNTED:
-            return jnp.argsort(jnp.argsort(keys, 0, stable=True), 0).astype(jnp.int32)
+    def total(term: Callable[[Array], Array], values: Array, dtype: type) -> Array:
+        """XLA vectorises this loop, and runs a sum over an axis at a third of the speed."""
+        empty = jnp.zeros((batches, n, n), dtype)
+        return lax.scan(
+            lambda so_far, value: (so_far + term(value), None), empty, values, unroll=8
+        )[0]
 
-        def add(ranks: Array, j: Array) -> tuple[Array, None]:
-            return ranks + (keys[j, None] < keys + (j < numbers)[:, None]), None
-
-        return lax.scan(add, jnp.zeros_like(keys), numbers, unroll=8)[0]
-
-    return lax.map(rank, (points, sizes))
+    squared = total(
+        lambda f: (f[..., None] - f[:, None]) ** 2, points.transpose(2, 0, 1), jnp.float32
+    )
+    allowed = (numbers[None] < sizes[:, None])[..., None] & ~jnp.eye(n, dtype=bool)[None]
+    keys = selection.to_keys(searchable(squared, allowed))
+    if n > LONGEST_COUNTED:
+        return jnp.argsort(jnp.argsort(keys, 1, stable=True), 1)
+    return total(
+        lambda j: keys[:, j, None] < keys + (j < numbers)[None, :, None], numbers, jnp.int32
+    )
 
 
 def _received(weights: Array, batches: Array) -> Array:

@@ -19,7 +19,7 @@ from pneumojax.graphs.neighborhood import Neighborhood
 from pneumojax.transforms import builders
 
 SMALL_SET = 1000
-ROWS_PER_CALL = 1024  # Every split then gives the kernel one shape, which compiles once.
+ROWS_PER_CALL = 640  # Every split then gives the kernel one shape, which compiles once.
 VALUES_AT_ONCE = 2**26
 
 

@@ -100,22 +100,27 @@ def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
         values, top = _looked_up(stored, tables[0])
     else:
         values = stored * np.float64(slope) + (intercept or 0)
-    if str(header.get("Modality")).strip().upper() == "CT":
+    # Eight bits that are not stretched cannot hold Hounsfield units, whatever the intercept says.
+    if str(header.get("Modality")).strip().upper() == "CT" and (stored.itemsize > 1 or slope > 1):
         if grey.is_offset_ct(values):
             return grey.lung_window(values - grey.HOUNSFIELD_OFFSET)
         # A CT file with no value below water's is a picture that was windowed before.
         if grey.bulk(values)[0] < 0 or (intercept and values.min() < 0):
             return grey.lung_window(values)
-    if voi.get("VOILUTSequence"):
-        return 255 * np.divide(*_looked_up(values, voi.VOILUTSequence[0]))
     center, width = _number(voi, "WindowCenter"), _number(voi, "WindowWidth")
-    if center is not None and width is not None and width > 0:
+    if voi.get("VOILUTSequence"):
+        shades = 255 * np.divide(*_looked_up(values, voi.VOILUTSequence[0]))
+    elif center is not None and width is not None and width > 0:
         function = str(voi.get("VOILUTFunction")).strip().upper()
-        return grey.windowed(values, center, width, function)
-    if tables:
-        return 255 * (values / top)
-    shades = np.interp(stored, _range(stored, header.get("BitsStored") or 32), (0, 255))
-    return shades if slope > 0 else 255 - shades
+        shades = grey.windowed(values, center, width, function)
+    elif tables:
+        shades = 255 * (values / top)
+    else:
+        shades = np.interp(stored, _range(stored, header.get("BitsStored") or 32), (0, 255))
+        shades = shades if slope > 0 else 255 - shades
+    if grey.loses_detail(stored, np.ptp(np.clip(grey.bulk(shades), 0, 255))):
+        raise Refused("its window or its stated bits leave it nearly blank; export it again")
+    return shades
 
 
 def _range(stored: np.ndarray, bits: int) -> tuple[float, float]:

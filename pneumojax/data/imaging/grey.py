@@ -46,10 +46,14 @@ def _brightness(pixels: np.ndarray) -> np.ndarray:
     # Whole numbers below zero are more likely Hounsfield units than overshoot.
     if top is None or low < -OVERSHOOT * top * (pixels.dtype.kind == "f"):
         raise ValueError(f"{values}, and must be within 0 to 65535")
-    greys = 255 * (high - low) / top
-    if greys < FEWEST_GREYS and len(np.unique(pixels)) > 4 * FEWEST_GREYS:
+    if loses_detail(pixels, 255 * (high - low) / top):
         raise ValueError(f"{values}, which leaves it nearly blank; scale it to run from 0 to 255")
     return pixels * np.float64(255 / top)
+
+
+def loses_detail(pixels: np.ndarray, greys: float) -> bool:
+    """Whether a picture of many values would be left with too few grey levels."""
+    return bool(greys < FEWEST_GREYS) and len(np.unique(pixels)) > 4 * FEWEST_GREYS
 
 
 def bulk(pixels: np.ndarray) -> tuple[float, float]:

@@ -73,6 +73,11 @@ FORMS = {
         {**RESCALED, "Modality": "CT", "WindowCenter": 40, "WindowWidth": 400},
     ),
     "CT, windowed before": (PICTURE, 8, {"Modality": "CT"}),
+    "CT, windowed before its intercept": (
+        PICTURE,
+        8,
+        {"Modality": "CT", "RescaleIntercept": -1024},
+    ),
     "inverse": (255 - PICTURE, 8, {"PresentationLUTShape": "INVERSE"}),
     "inverse once": (
         255 - PICTURE,
@@ -147,6 +152,17 @@ def test_one_picture_in_each_form(tmp_path, write_dicom, form):
     pixels, bits, tags = FORMS[form]
     path = write_dicom(tmp_path / "IM0001", pixels, bits, **tags)
     np.testing.assert_allclose(decoding.decode(path).image, PICTURE * 1.0, atol=1)
+
+
+@pytest.mark.parametrize(
+    ("pixels", "bits", "tags"),
+    [(scaled(0, 255), 12, {}), (PICTURE, 8, {"WindowCenter": 2048, "WindowWidth": 4096})],
+)
+def test_a_header_that_would_blank_the_picture_is_refused(
+    tmp_path, write_dicom, pixels, bits, tags
+):
+    with pytest.raises(ValueError, match="window or its stated bits leave it nearly blank"):
+        decoding.decode(write_dicom(tmp_path / "IM0001", pixels, bits, **tags))
 
 
 def test_baseline_jpeg_deflated_and_without_preamble(tmp_path, write_dicom, monkeypatch):
