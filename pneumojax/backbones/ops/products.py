@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
-from pneumojax.backbones.ops.forms import Precision, materialize
+from pneumojax.backbones.ops.forms import Precision, materialize, use_own_gradients
 from pneumojax.backbones.ops.windows import Window
 
 product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
@@ -51,16 +51,16 @@ def patches(x: Array, window: Window, precision: Precision) -> Array:
     x = x.astype(precision)
     if window.size == (1, 1):
         return materialize(window.taps(x)[0]).reshape(-1, x.shape[3])
-    if precision == "bfloat16":  # As integers, which XLA does not widen to float32 to move them.
+    # XLA does not widen integers to float32 to move them. But no derivative passes a bitcast.
+    if as_integers := precision == "bfloat16" and use_own_gradients():
         x = lax.bitcast_convert_type(x, jnp.uint16)
     taps = window.copied_taps(x)
     cell = np.arange(len(taps)).reshape(1, 1, 1, -1, 1)
     cells = taps[0][:, :, :, None]
     for number, tap in enumerate(taps[1:], 1):
         cells = jnp.where(cell == number, tap[:, :, :, None], cells)
-    return materialize(lax.bitcast_convert_type(cells, precision)).reshape(
-        -1, len(taps) * x.shape[3]
-    )
+    cells = lax.bitcast_convert_type(cells, precision) if as_integers else cells
+    return materialize(cells).reshape(-1, len(taps) * x.shape[3])
 
 
 def narrow_columns(x: Array, window: Window) -> Array:

@@ -43,6 +43,7 @@ def command(case: Command) -> Timed:
         {
             name.removeprefix(prefix): array.transpose(3, 2, 0, 1) if array.ndim == 4 else array
             for name, array in drawn.items()
+            if name.startswith(prefix)
         },
     )
 

@@ -31,9 +31,9 @@ def applied(root: Path, listed: Listing, others: list[Path], config: DataConfig)
         return listed
     if unclear := [row for row, side in enumerate(found) if not split_name(side)]:
         raise InputError(
-            f"{', '.join(used)} in {root} seem to give a split, but {len(unclear)} images, such as "
-            f"{listed.annotations['ids'][unclear[0]]}, are not in just one list called train, val "
-            f"or test. Mend the lists, or add --set data.ignore={','.join(used)}."
+            f"A split seems to be given by {', '.join(used)} in {root}, but {len(unclear)} images, "
+            f"such as {listed.annotations['ids'][unclear[0]]}, are not in just one list called "
+            f"train, val or test. Mend the lists, or add --set data.ignore={','.join(used)}."
         )
     note = f"The split is taken from {', '.join(used)}."
     annotations = listed.annotations | {"splits": found}
@@ -47,7 +47,7 @@ def _cells(path: Path) -> list[columns.Column]:
             lines = [line.strip() for line in tables.text_of(path).splitlines() if line.strip()]
             rows = [[line, line.rpartition(" ")[0], *re.split(r"[\s,;]+", line)] for line in lines]
         else:
-            table = tables.read_table(path)
+            table = tables.read_table(path, bool)  # From its first widest row, below any title.
             rows = [] if "predicted" in table else [list(table), *table.to_numpy().tolist()]
     except InputError:  # It is some other text.
         return []

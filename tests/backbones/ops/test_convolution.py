@@ -10,7 +10,8 @@ CASES = {
     "1x1": ((5, 4, 3), (1, 1, 3, 4), 1, 0, 1),
     "1x1 strided": ((5, 4, 3), (1, 1, 3, 4), 2, 0, 1),
     "one cell": ((1, 1, 3), (3, 3, 3, 4), 1, 1, 1),
-    "thin map": ((2, 5, 3), (3, 3, 3, 4), 2, 1, 1),
+    "thin map": ((2, 5, 16), (3, 3, 16, 4), 2, 1, 1),
+    "thin and narrow map": ((2, 5, 3), (3, 3, 3, 4), 2, 1, 1),
     "stem": ((13, 12, 1), (7, 7, 1, 4), 2, 3, 1),
     "stride above the kernel": ((11, 9, 2), (2, 2, 2, 4), 3, 0, 1),
     "patches": ((6, 7, 16), (3, 3, 16, 4), 1, 1, 1),
@@ -28,13 +29,14 @@ CASES = {
 }
 
 
-HALVED = ["1x1 strided", "patches", "patches strided"]
+HALVED = ["1x1 strided", "thin map", "patches", "patches strided"]
 
 
+@pytest.mark.parametrize("jit", [forms.jit, jax.jit], ids=["own gradients", "JAX's gradients"])
 @pytest.mark.parametrize(
     ("case", "precision"), [*((c, "float32") for c in CASES), *((c, "bfloat16") for c in HALVED)]
 )
-def test_values_and_gradients_equal_those_of_xla(case, precision):
+def test_values_and_gradients_equal_those_of_xla(case, precision, jit):
     shape, kernel_shape, stride, padding, dilation = CASES[case]
     rng = np.random.default_rng(0)
     x, kernel = (rng.standard_normal(s, np.float32) for s in ((3, *shape), kernel_shape))
@@ -54,7 +56,8 @@ def test_values_and_gradients_equal_those_of_xla(case, precision):
         return y, *back(change)
 
     change = rng.standard_normal(jax.eval_shape(plain, x, kernel).shape, np.float32)
-    run = forms.jit(both_ways, static_argnums=0)
+    run = jit(both_ways, static_argnums=0)
     for got, wanted in zip(*(run(f, x, kernel, change) for f in (ours, plain)), strict=True):
         error = np.abs(got - wanted).max() / np.abs(wanted).max()
-        assert 1e-4 < error < 1e-2 if precision == "bfloat16" else error < 1e-5
+        assert error < (1e-2 if precision == "bfloat16" else 1e-5)
+        assert error > 1e-4 or precision == "float32" or jit is jax.jit

@@ -170,6 +170,7 @@ def test_unlabelled_images_are_no_class(tmp_path):
         ("{}.txt", "", "{c}/im {n}.png"),
         ("splits/{}_list.txt", "", "{c}/im {n}.png {c}"),
         ("{}.csv", "file,label\n", "im {n},{c}"),
+        ("{}.csv", "Our split\n\nlabel;file\n", "{c};im {n}.png"),
     ],
 )
 def test_lists_beside_class_folders_give_the_split(tmp_path, file, header, line):
