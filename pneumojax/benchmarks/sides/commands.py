@@ -37,15 +37,12 @@ def command(case: Command) -> Timed:
     cache, data = _cache(case, empty=case.kind == "first"), case.folder()
     file, out = data.with_name("resnet18.safetensors"), cache / "run"
     drawn = drawn_weights(lambda: Network(NetworkConfig(), 2, nnx.Rngs(0)))
-    prefix = "encoder.backbone."
-    weights.save(
-        file,
-        {
-            name.removeprefix(prefix): array.transpose(3, 2, 0, 1) if array.ndim == 4 else array
-            for name, array in drawn.items()
-            if name.startswith(prefix)
-        },
-    )
+    as_torch = {}
+    for name, array in drawn.items():
+        module, _, leaf = name.removeprefix("encoder.backbone.").rpartition(".")
+        theirs = f"{module}.{weights.TORCH_NAMES.get(leaf, leaf)}"
+        as_torch[theirs] = array.transpose(3, 2, 0, 1) if array.ndim == 4 else array
+    weights.save(file, as_torch)
 
     def run(k: int) -> float:
         line = [sys.executable, "-m", "pneumojax", "run", "cgnet", "--preset", "quick"]
