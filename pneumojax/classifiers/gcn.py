@@ -148,7 +148,7 @@ class GraphClassifier(Neighborhood, Step):
         found, shares = [], []
         for start in range(0, len(rows), sites.HELD_OUT_ROWS):
             part = nodes.take(slice(start, start + sites.HELD_OUT_ROWS))
-            edges = np.asarray(sites.edge_weights(part, _stored(state), similarity))
+            edges = np.asarray(sites.pair_weights(part, _stored(state), similarity))
             strongest = np.argsort(-edges, 1, kind="stable")[:, : self.degree]
             kept = np.take_along_axis(edges, strongest, 1)
             found.append(state["rows"][strongest[:, :most]])

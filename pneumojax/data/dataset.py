@@ -1,6 +1,7 @@
 """The two kinds of row that flow through the pipeline."""
 
 import dataclasses
+import hashlib
 import mmap
 from typing import Any, Self
 
@@ -156,4 +157,6 @@ class Features:
 
 def seeded_hashes(names: np.ndarray, seed: int) -> np.ndarray:
     """A random `uint64` for each name, that depends on nothing but the name and the seed."""
-    return np.array([int(fingerprint(seed, name)[:16], 16) for name in names.tolist()], np.uint64)
+    texts = (f"{seed!r}\0{name!r}\0".encode() for name in names.tolist())
+    digests = b"".join([hashlib.sha256(text).digest() for text in texts])
+    return np.frombuffer(digests, ">u8")[::4].astype(np.uint64)

@@ -69,7 +69,7 @@ def mean_distances(nodes: Nodes) -> tuple[Array, Array]:
     return nodes.points.var(0, ddof=1).sum(), gaps.sum() / (n - 1)
 
 
-def edge_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Array:
+def pair_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Array:
     """`[receivers, senders]`, zero between sites."""
 
     def alike(distance: Array, sigma: ArrayLike) -> Array:
@@ -147,7 +147,7 @@ def connect(nodes: Nodes, similarity: Similarity, k: int | None) -> Graph | Symm
 
 def _within(rows: Array, receivers: Nodes, nodes: Nodes, similarity: Similarity) -> Array:
     """The edges into some `rows` of `nodes`."""
-    weights = edge_weights(receivers, nodes, similarity)
+    weights = pair_weights(receivers, nodes, similarity)
     return jnp.where(rows[:, None] == jnp.arange(len(nodes.sites))[None], 0, weights)
 
 
@@ -195,7 +195,7 @@ def received(
 def _received(
     held_out: Nodes, training: Nodes, similarity: Similarity, values: Array, k: int | None
 ) -> Array:
-    weights = edge_weights(held_out, training, similarity)
+    weights = pair_weights(held_out, training, similarity)
     if k is None:
         total = geometry.matmul(weights, values)
     else:

@@ -139,17 +139,24 @@ def _ranks(points: Array, sizes: Array) -> Array:
     )
 
 
+@jax.custom_jvp
 def _received(weights: Array, batches: Array) -> Array:
-    def with_gaps() -> Array:
+    """The weighted sums. The weights come from a search, and so have no derivative."""
+
+    def with_gaps(_: object) -> tuple[Array, Array]:
         finite = jnp.isfinite(batches)
         spoilt = _transposed_product(weights, 1.0 - finite) > 0
-        return jnp.where(
-            spoilt, jnp.nan, _transposed_product(weights, jnp.where(finite, batches, 0))
-        )
+        sums = _transposed_product(weights, jnp.where(finite, batches, 0))
+        return jnp.array(False), jnp.where(spoilt, jnp.nan, sums)
 
-    # Zero times NaN is NaN, so the product carries one row's gap to its whole batch.
+    # Zero times NaN is NaN, so the product carries one row's gap to its whole batch. This loop
+    # runs once at most, and unlike `lax.cond` does not copy the product.
     product = _transposed_product(weights, batches)
-    return lax.cond(jnp.isfinite(product[:, 0]).all(), lambda: product, with_gaps)
+    has_gaps = ~jnp.isfinite(product[:, 0]).all()
+    return lax.while_loop(lambda carry: carry[0], with_gaps, (has_gaps, product))[1]
+
+
+_received.defjvps(None, lambda tangent, _, weights, __: _transposed_product(weights, tangent))
 
 
 def _transposed_product(a: Array, b: Array) -> Array:

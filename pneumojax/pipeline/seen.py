@@ -8,12 +8,11 @@ import numpy as np
 from pneumojax.data import Dataset
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.readers import patients
-from pneumojax.data.similarity import copies, matching, signatures, sketches
+from pneumojax.data.similarity import copies, matching, sketches
 from pneumojax.data.splits import link_groups
 
 Seen = dict[str, np.ndarray]
-"""Hashes of `images` and of `patients`, so that a model holds no names, and `sketches`.
-It may also have `signatures`, which know fewer copies."""
+"""Hashes of `images` and of `patients`, so that a model holds no names, and `sketches`."""
 
 
 def image_hashes(dataset: Dataset) -> np.ndarray:
@@ -54,8 +53,6 @@ def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     rows = copies.distinct_rows(dataset)
     if len(rows := rows[~image[rows]]) and len(seen.get("sketches", ())):
         image[rows] = matching.found_in(dataset.sketches[rows], seen["sketches"])
-    if dataset.sketches.size and "signatures" in seen:
-        image |= signatures.matches(dataset, seen["signatures"])
     names, owners = patients.possible_names(dataset)
     named = owners[np.isin(seeded_hashes(names, 0), seen["patients"])]
     groups = link_groups(dataset)

@@ -127,14 +127,8 @@ def _check_unedited(run: Path, experiment: Experiment, fitted: Mapping[str, str]
         )
 
 
-def load_model(
-    run: Path, reading: Mapping[str, Any] | None = None, *, with_memory: bool = False
-) -> Model:
-    """
-    Args:
-        reading: Changes the settings by which the model reads its inputs.
-        with_memory: Make `seen` as whole as it can be, which may mean reading images.
-    """
+def load_model(run: Path, reading: Mapping[str, Any] | None = None) -> Model:
+    """`reading` changes the settings by which the model reads its inputs."""
     if not (run / "config.json").is_file():
         raise InputError(f"{run} is not a run folder: it has no config.json.")
     record, stored = read_config(run / "config.json")
@@ -145,8 +139,6 @@ def load_model(
         raise
     except (FileNotFoundError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"The run folder {run} is damaged: {error}") from error
-    if with_memory:
-        model = dataclasses.replace(model, seen=migration.memory(model.seen, run))
     return dataclasses.replace(model, experiment=settings.override(model.experiment, reading or {}))
 
 

@@ -61,12 +61,16 @@ def _advance(
     key: Array,
     first: int,
 ) -> State:
-    def train(state: State, vectors: Array) -> State:
+    # From one table, as a gather that is mapped over `inputs` has its result transposed.
+    table, starts = inputs.reshape(-1, inputs.shape[2]), inputs.shape[1] * jnp.arange(len(inputs))
+
+    def train(state: State, start: Array) -> State:
         def take(state: State, numbered: tuple[Array, Steps]) -> tuple[State, None]:
             number, one = numbered
-            one = one._replace(rows=one.rows._replace(inputs=gather(vectors, one.rows.inputs)))
+            vectors = gather(table, start + one.rows.inputs)
+            one = one._replace(rows=one.rows._replace(inputs=vectors))
             return numbered_step(loss, optimizer, None, state, one, key, number)[0], None
 
         return jax.lax.scan(take, state, (first + jnp.arange(len(order.weights)), order))[0]
 
-    return jax.vmap(train)(states, inputs)
+    return jax.vmap(train)(states, starts)

@@ -204,4 +204,5 @@ def _by_kernel(x: np.ndarray, ks: list[int], size: int, metric: Any) -> Iterator
             )
             for at in range(0, len(x), rows)
         ]
-        yield from np.concatenate(parts, -2).reshape(len(group), len(padded), -1)[:, : len(x)]
+        by_k = (np.asarray(part).reshape(len(group), rows, -1) for part in parts)
+        yield from (np.concatenate(one)[: len(x)] for one in zip(*by_k, strict=True))

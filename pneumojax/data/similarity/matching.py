@@ -15,9 +15,9 @@ from pneumojax.data.linking import components
 from pneumojax.data.similarity import alignment, lookalikes, sketches
 from pneumojax.data.similarity.lookalikes import Index
 
-# The agreement that makes a copy, by the picture's shorter side. A small one has less texture,
-# so different pictures agree more by chance.
-SIDES, THRESHOLDS = (12, 20, 28), (0.97, 0.75, 0.62)
+# The agreement that makes a copy, by the picture's shorter side. A tiny one has little texture, so
+# different pictures agree more by chance. One below the sketch's size loses some on being turned.
+SIDES, THRESHOLDS = (12, 20, 28, sketches.SIDE), (0.97, 0.75, 0.58, 0.62)
 TEXTURES_TRIED = 2
 LEAST_OUTLINE = 0.8
 FEWEST_FOR_CHANCE, CHANCE_PAIRS = 8, 64

@@ -36,15 +36,16 @@ def evaluate(
 ) -> results.Results:
     target = OutputFolder(out, FILES, report.FIGURE_FILES, migration.FILES)
     target.check(overwrite)
-    model = storage.load_model(run, reading, with_memory=True)
+    model = storage.load_model(run, reading)
     size, own = model.experiment.network.image_size, model.experiment.data
     dataset = sources.read(source, size, own, use=Use.SCORE, strict=bool(reading))
     dataset = classes.select(dataset, selection)
     classes.require_labels(dataset)
     dataset = classes.select(dataset, own, strict=False)
     labels = classes.encode(dataset.labels, model.classes)
-    rows, notes = _unseen(model.seen, dataset, other_patients)
-    notes = [*dataset.notes, *notes]
+    memory, gaps = migration.memory(model.seen, run, dataset)
+    rows, notes = _unseen(memory, dataset, other_patients)
+    notes = [*dataset.notes, *notes, *gaps]
     if new := model.new_sites(dataset)[rows].sum():
         notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
     for note in notes:
@@ -96,11 +97,6 @@ def _unseen(
         notes.append(
             f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
             "on. If the same ids name other people here, add --other-patients."
-        )
-    if len(fitted.get("signatures", ())) > 1.01 * len(fitted.get("sketches", ())):
-        notes.append(
-            "This run has no sketches of its images, and their files have moved, so it knows their "
-            "copies only in the same framing. Repeat it from its config.json to know them all."
         )
     if (by_image | by_name).all():
         raise InputError(" ".join(["Nothing is left to evaluate.", *notes]))

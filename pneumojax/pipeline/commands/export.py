@@ -9,9 +9,10 @@ import jax
 import numpy as np
 
 from pneumojax.core.errors import InputError
+from pneumojax.core.progress import log
 from pneumojax.data import Dataset, sources
 from pneumojax.data.readers import arrays
-from pneumojax.pipeline import seen, storage
+from pneumojax.pipeline import migration, seen, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.stages.network_stages import encode_cached, starting_network, to_features
 
@@ -29,13 +30,16 @@ def of_run(
     source: sources.Source, run: Path, fold: int | None, reading: Mapping[str, Any]
 ) -> dict[str, np.ndarray]:
     """What a trained model gives its transforms, with a mark on the rows that it has seen."""
-    model = storage.load_model(run, reading, with_memory=True)
+    model = storage.load_model(run, reading)
     if model.feature_width:
         raise InputError(f"{run} was trained on features, so it makes none of its own.")
     if fold is None and len(model.folds) > 1:
         raise InputError(f"Each fold of {run} has features of its own. Choose one with --fold.")
     dataset = _images(source, model.experiment)
-    fitted = np.logical_or(*seen.overlap(model.seen, dataset))
+    memory, gaps = migration.memory(model.seen, run, dataset)
+    for gap in gaps:
+        log.warning(gap)
+    fitted = np.logical_or(*seen.overlap(memory, dataset))
     dataset = dataclasses.replace(dataset, fitted=fitted)
     if (dataset.splits == "").all() and fitted.any() and not fitted.all():
         dataset = dataclasses.replace(dataset, splits=np.where(fitted, "train", "test"))

@@ -16,7 +16,7 @@ from pneumojax.core.progress import log
 from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics import decision
-from pneumojax.pipeline import seen, storage
+from pneumojax.pipeline import migration, seen, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.stages import network_stages, site_control
@@ -190,7 +190,7 @@ def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mo
         path.is_dir() and dataset.inputs.are_images
     ):
         return None
-    parent = storage.load_model(path, with_memory=True)
+    parent = storage.load_model(path)
     theirs = parent.experiment.network.backbone if parent.folds[0].network else "no network"
     if theirs != config.backbone:
         raise InputError(f"{path} holds {theirs}, and this run's backbone is {config.backbone}.")
@@ -203,9 +203,12 @@ def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mo
             f"pass on. Set network.weights={start}, or name a run that trained its backbone."
         )
     tested = np.concatenate([fold.test for fold in split.folds])
-    if count := np.logical_or(*seen.overlap(parent.seen, dataset))[tested].sum():
+    memory, gaps = migration.memory(parent.seen, path, dataset)
+    for gap in gaps:
+        log.warning(gap)
+    if count := np.logical_or(*seen.overlap(memory, dataset))[tested].sum():
         raise InputError(
             f"The run {path} was fitted on {count} of this run's test images, or on their "
             "patients, so its weights would leak them. Start from a run on other data."
         )
-    return parent
+    return dataclasses.replace(parent, seen=memory)

@@ -7,8 +7,9 @@ from scipy import ndimage
 
 from pneumojax.data import phantom, sources
 from pneumojax.data.config import DataConfig
-from pneumojax.data.similarity import lookalikes, matching, signatures, sketches
+from pneumojax.data.similarity import lookalikes, matching, sketches
 from pneumojax.data.splits import SplitConfig, make_split, under_two_labels
+from pneumojax.pipeline.migration import signatures
 
 SMOOTH = Image.Resampling.BILINEAR
 

@@ -7,8 +7,8 @@ from PIL import Image, ImageOps
 import pneumojax
 from pneumojax import InputError
 from pneumojax.data import phantom, sources
-from pneumojax.data.similarity import signatures
 from pneumojax.pipeline import migration, seen
+from pneumojax.pipeline.migration import signatures
 
 
 def test_rows_that_the_model_has_seen_are_left_out(trained, image_folder, tmp_path):
@@ -80,7 +80,7 @@ def test_so_are_copies_in_files_of_features(image_folder, changed, tmp_path):
 
 
 def test_a_run_with_signatures_knows_copies_by_the_files_that_remain(
-    trained, changed, image_folder
+    trained, changed, image_folder, tmp_path
 ):
     memory = pneumojax.load(trained.path).seen
     data = sources.read(image_folder, 8)
@@ -88,10 +88,15 @@ def test_a_run_with_signatures_knows_copies_by_the_files_that_remain(
     earlier = {kind: memory[kind] for kind in ("images", "patients")}
     earlier["signatures"] = signatures.signatures(fitted)
     copies = sources.read(changed[0], 8)
-    left = copies.ids[~seen.overlap(migration.memory(earlier, trained.path), copies)[0]]
-    assert sorted(left) == changed[1]
-    alone = {int(Path(name).stem) % 5 for name in copies.ids[seen.overlap(earlier, copies)[0]]}
-    assert alone >= {0, 2}
+    whole, gaps = migration.memory(earlier, trained.path, copies)
+    assert sorted(copies.ids[~seen.overlap(whole, copies)[0]]) == changed[1]
+    assert not gaps
+    moved, gaps = migration.memory(earlier, tmp_path, copies)
+    assert {int(Path(name).stem) % 5 for name in copies.ids[seen.overlap(moved, copies)[0]]} >= {
+        0,
+        2,
+    }
+    assert "only in the same framing" in gaps[0]
 
 
 def test_a_patient_is_known_by_any_of_their_signs():

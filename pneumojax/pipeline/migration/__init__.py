@@ -14,9 +14,10 @@ from pneumojax.core import outputs
 from pneumojax.core.errors import InputError
 from pneumojax.data.annotations import Listing
 from pneumojax.data.config import DataConfig, Use
-from pneumojax.data.dataset import THUMBNAIL
+from pneumojax.data.dataset import THUMBNAIL, Dataset
 from pneumojax.data.readers import building
 from pneumojax.pipeline import seen
+from pneumojax.pipeline.migration import signatures
 
 # For each setting that the first version lacked, the value that does what was done without it.
 # A new setting joins this table, and its default may then be whatever is best.
@@ -100,7 +101,21 @@ def dataset_facts(facts: dict[str, Any], ids: list[str]) -> dict[str, Any]:
     return {"images": False, "numbered": numbered} | facts
 
 
-def memory(remembered: seen.Seen, run: Path) -> seen.Seen:
+def memory(remembered: seen.Seen, run: Path, met: Dataset) -> tuple[seen.Seen, list[str]]:
+    """A model's memory, with the images of `met` that its `signatures` know, and any caveat."""
+    remembered = _with_sketches(remembered, run)
+    if "signatures" not in remembered or not met.sketches.size:
+        return remembered, []
+    known = seen.image_hashes(met)[signatures.matches(met, remembered["signatures"])]
+    moved = len(remembered["signatures"]) > 1.01 * len(remembered.get("sketches", ()))
+    note = (
+        f"The run {run.name} has no sketches of its images, and their files have moved, so it "
+        "knows their copies only in the same framing. Repeat it from its config.json to mend that."
+    )
+    return remembered | {"images": np.union1d(remembered["images"], known)}, [note] * moved
+
+
+def _with_sketches(remembered: seen.Seen, run: Path) -> seen.Seen:
     """A model with `signatures` alone gains the sketches and names of its files that remain."""
     if "sketches" in remembered or not (run / "rows.csv").is_file():
         return remembered
