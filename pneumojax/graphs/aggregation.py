@@ -14,7 +14,7 @@ from pneumojax.graphs.graph import Graph, edge_weights
 from pneumojax.kernels import selection
 from pneumojax.kernels.adjacency import reconstruction
 
-SLOTS_AT_ONCE = 8
+SLOTS_AT_ONCE, FEW_FEATURES = 4, 4  # Taking several slots pays only where rows are wider.
 
 
 def plain_aggregate(graph: Graph, x: Array) -> Array:
@@ -55,7 +55,8 @@ def _by_slots(graph: Graph, x: Array) -> Array:
         return total + _by_row(slot[1], x) * selection.gather(x, slot[0]), None
 
     empty = jnp.zeros((len(graph.indices), *x.shape[1:]), jnp.result_type(x, graph.weights))
-    return lax.scan(add, empty, (graph.indices.T, graph.weights.T), unroll=SLOTS_AT_ONCE)[0]
+    together = SLOTS_AT_ONCE if x[0].size > FEW_FEATURES else 1
+    return lax.scan(add, empty, (graph.indices.T, graph.weights.T), unroll=together)[0]
 
 
 def _by_row(values: Any, like: Array) -> Array:
