@@ -1,4 +1,6 @@
+import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -139,3 +141,20 @@ def room_to_compile():
     maps = Path("/proc/self/maps")
     if maps.exists() and maps.read_bytes().count(b"\n") > 40_000:
         jax.clear_caches()
+
+
+@pytest.fixture(scope="session")
+def repository_oracle():
+    oracle = runpy.run_path(Path(__file__).parent / "backbones" / "repository_oracle.py")
+    return oracle | {"recorded": dict(np.load(oracle["RECORDED"]))}
+
+
+@pytest.fixture(scope="session")
+def repository(repository_oracle, tmp_path_factory):
+    """Make the folder of a small model, as timm or transformers saves it."""
+
+    def make(case):
+        files = json.loads(repository_oracle["recorded"][f"{case}/files"].item())
+        return repository_oracle["write"](tmp_path_factory.mktemp("repository"), files)
+
+    return make

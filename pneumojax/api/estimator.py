@@ -21,7 +21,6 @@ from pneumojax.data.readers import building
 from pneumojax.metrics.decision import Decided
 from pneumojax.pipeline.experiment import Experiment, defaults
 from pneumojax.pipeline.stages import fitting, study
-from pneumojax.pipeline.stages.chain import RESULT
 
 
 class RecipeClassifier(ClassifierMixin, BaseEstimator):
@@ -115,7 +114,7 @@ class RecipeClassifier(ClassifierMixin, BaseEstimator):
     def _decided(self, X: Any, sites: ArrayLike | None) -> Decided:
         check_is_fitted(self, "model_")
         dataset = self._read(X, self.model_.experiment, Use.PREDICT, {"sites": sites})
-        return self.model_.decide(dataset, [RESULT])[RESULT]
+        return self.model_.decide(dataset)
 
     def _read(self, X: Any, experiment: Experiment, use: Use, columns: dict[str, Any]) -> Dataset:
         how = building.Reading(experiment.network.image_size, experiment.data, use)

@@ -47,6 +47,7 @@ KEYS = {
     "image_size": "network.image_size",
     "epochs": "train.epochs",
     "seed": "seed",
+    "seeds": "seeds",
     "split": "split.kind",
     **{name: f"data.{name}" for name in ("classes", "merge", "positive", "sites")},
 }
@@ -57,6 +58,7 @@ def run(
     data: Source,
     out: Location,
     *,
+    seeds: int | None = None,
     no_test: bool = False,
     overwrite: bool = False,
     command: str = "pneumojax.run, from Python",
@@ -71,13 +73,14 @@ def run(
             `images` or `features`, `labels`, and any of `ids`, `splits`, `sites` and `patients`.
             A list of sources is joined, each as a site.
         out: The run folder.
+        seeds: Train this many models on one split, and average them. By default, one.
         no_test: Leave the test split unscored, for tuning.
         overwrite: Replace a finished run in `out`.
         command: What the run records as having started it.
         options: `preset`, `backbone`, `image_size`, `epochs`, `seed`, `split`, `classes`, `merge`,
             `positive` and `sites`, as on the command line, and `settings` for `--set`.
     """
-    resolve, record, typed = _resolver(recipe, options, command)
+    resolve, record, typed = _resolver(recipe, options, command, seeds)
     return running.run(
         resolve({}),
         data,
@@ -96,7 +99,7 @@ def ablate(
     *,
     vary: Mapping[str, Iterable[Any]] | None = None,
     cells: Location | Sequence[Mapping[str, Any]] | None = None,
-    seeds: int = 1,
+    seeds: int | None = None,
     sorted_control: bool = False,
     part: str | None = None,
     no_test: bool = False,
@@ -109,7 +112,7 @@ def ablate(
     Args:
         vary: The values of each setting, such as `{"graph.k": [2, 4, 8]}`.
         cells: Settings that go together, as a list of mappings or as a .csv or .json file.
-        seeds: How many seeds each cell is run with.
+        seeds: How many seeds each cell is run with. By default, one.
         sorted_control: Also score each cell with its batches sorted by class, which leaks labels.
         part: `I/N`, with `I` from 0: fit only that share of the grid into the cache, and return
             `None`. The same call without `part` then merges the shares.
@@ -150,13 +153,13 @@ def compare(
 
 
 def _resolver(
-    recipe: Location, options: Options, command: str
+    recipe: Location, options: Options, command: str, seeds: int | None = None
 ) -> tuple[Callable[[Mapping[str, Any]], Experiment], dict[str, str], list[str]]:
     """A function from further changes to the experiment, what the output records of it, and the
     keys that the user set."""
     if strange := options.keys() - Options.__annotations__:
         raise TypeError(f"Unexpected keyword argument {strange.pop()!r}.")
-    named: dict[str, Any] = {**options, "merge": merges(options.get("merge"))}
+    named: dict[str, Any] = {**options, "merge": merges(options.get("merge")), "seeds": seeds}
     changes = keyed.flatten(options.get("settings") or {})
     for option, key in KEYS.items():
         value = named.get(option)

@@ -1,5 +1,6 @@
 """Using a stored run, or a backbone alone."""
 
+import dataclasses
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,8 +24,6 @@ from pneumojax.pipeline.commands.results import Results
 from pneumojax.pipeline.experiment import defaults
 from pneumojax.pipeline.explain import explain as explaining
 from pneumojax.pipeline.model import Model
-
-BARE_BACKBONE = {"network.backbone": "resnet18", "network.image_size": 224}
 
 
 def load(run: Location) -> Model:
@@ -153,9 +152,9 @@ def features(
 
     Args:
         out: An .npz file to write them to, which `run` accepts as a source.
-        backbone, image_size: By default `resnet18`, at 224 px.
-        weights: `imagenet` (the default), `random` (drawn from `seed`), or a .safetensors file.
-        run, fold: A run folder, in place of those four, and which of its folds.
+        backbone, image_size: By default `resnet18`, at 224 px or as its repository declares.
+        weights: `pretrained` (the default), `random` (drawn from `seed`), or a .safetensors file.
+        run, fold, seed: A run folder, in place of a backbone, and which of its models.
     """
     if out is not None and as_path(out).suffix != ".npz":
         raise InputError(f"--out must end in .npz; got {out}.")
@@ -163,16 +162,17 @@ def features(
         raise InputError(f"{out} exists. Choose another --out, or add --overwrite.")
     _check_apart(out, data)
     network = {"backbone": backbone, "image_size": image_size, "weights": weights}
-    changes = {
-        k: v for k, v in keyed.flatten({"network": network, "seed": seed}).items() if v is not None
-    }
+    changes = {f"network.{name}": value for name, value in network.items() if value is not None}
     if run is None and fold is None:
-        experiment = keyed.override(defaults(), BARE_BACKBONE | changes | reading(settings))
-        arrays = export.of_backbone(data, experiment)
+        experiment = keyed.override(defaults(), changes | {"seed": seed or 0} | reading(settings))
+        config = experiment.network.pinned()
+        if image_size is None and (public := config.kind.pretrained):
+            config = dataclasses.replace(config, image_size=public.image_size)
+        arrays = export.of_backbone(data, dataclasses.replace(experiment, network=config))
     elif run is None or changes:
         raise InputError("Give --run and any --fold, or a backbone and its options, but not both.")
     else:
-        arrays = export.of_run(data, as_path(run), fold, reading(settings))
+        arrays = export.of_run(data, as_path(run), fold, seed, reading(settings))
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             np.savez(partial, allow_pickle=False, **arrays)

@@ -89,6 +89,7 @@ def catalogue() -> dict[str, list[dict[str, str]]]:
                 "weights": f"{weights.repository} ({weights.licence})"
                 if (weights := kind.pretrained)
                 else "none: trained from scratch",
+                "trained on": ", ".join(weights.trained_on) if weights else "",
             }
             for name, kind in BACKBONES.items()
         ],

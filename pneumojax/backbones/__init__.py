@@ -6,7 +6,8 @@ from pneumojax.backbones.head import Head
 from pneumojax.backbones.inner import feature_maps, map_shapes, stage_names
 from pneumojax.backbones.network import Network, NetworkConfig
 from pneumojax.backbones.ops.forms import jit
-from pneumojax.backbones.registry import BACKBONES, backbone_class, register_backbone
+from pneumojax.backbones.registry import BACKBONES, register_backbone
+from pneumojax.backbones.repositories import backbone_class
 
 __all__ = [
     "BACKBONES",

@@ -5,6 +5,7 @@ import dataclasses
 from typing import ClassVar, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax import Array
 from jax.typing import ArrayLike
@@ -21,22 +22,27 @@ class Normalization:
 
 IMAGENET = Normalization((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 SYMMETRIC = Normalization((0.5, 0.5, 0.5), (0.5, 0.5, 0.5))
+UNLISTED_XRAYS = "public chest X-ray sets that its authors do not list"
 
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
-    """A public set of ImageNet weights.
+    """A public set of weights.
 
     Attributes:
-        repository: A name on Hugging Face or, for weights that it lacks, `torchvision:MODEL`.
+        repository: A name on Hugging Face, a folder, or `torchvision:MODEL`.
         normalization: What these weights expect of their input.
         revision: The repository's commit, so that a later upload changes no result.
+        trained_on: The data sets that they have seen, or nothing if that is not known.
+        image_size: The side that they were made for.
     """
 
     repository: str
     licence: str
     normalization: Normalization
     revision: str | None = None
+    trained_on: tuple[str, ...] = ("ImageNet-1k",)
+    image_size: int = 224
 
     @property
     def torchvision_model(self) -> str | None:
@@ -47,6 +53,27 @@ class Pretrained:
 class Embedded(NamedTuple):
     maps: Float[Array, "n rows columns width"]
     vector: Float[Array, "n features"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tokens:
+    """What a transformer's layers hand on. The last tokens are the patches, row by row."""
+
+    values: Float[Array, "n tokens width"]
+    rows: int
+    columns: int
+
+    @property
+    def maps(self) -> Float[Array, "n rows columns width"]:
+        patches = self.values[:, -self.rows * self.columns :]
+        return patches.reshape(len(patches), self.rows, self.columns, -1)
+
+    def with_values(self, values: Array) -> "Tokens":
+        return dataclasses.replace(self, values=values)
+
+    def with_maps(self, maps: Array) -> "Tokens":
+        patches = maps.reshape(len(maps), self.rows * self.columns, -1)
+        return self.with_values(self.values.at[:, -self.rows * self.columns :].set(patches))
 
 
 class Backbone(nnx.Module, abc.ABC):
@@ -60,6 +87,7 @@ class Backbone(nnx.Module, abc.ABC):
         smallest_image: The side of the smallest image that it takes.
         pretrained: Its public weights, if it has any.
         map_layer: The module whose maps explain its vector, if that does not come from the last.
+        depth: Its blocks, if `block_of` tells them apart.
         settings: The settings of `NetworkConfig` that its constructor takes as keywords.
     """
 
@@ -67,6 +95,7 @@ class Backbone(nnx.Module, abc.ABC):
     smallest_image: ClassVar[int]
     pretrained: ClassVar[Pretrained | None] = None
     map_layer: ClassVar[str | None] = None
+    depth: ClassVar[int] = 0
     settings: ClassVar[tuple[str, ...]] = ()
 
     @abc.abstractmethod
@@ -83,6 +112,16 @@ class Backbone(nnx.Module, abc.ABC):
         """The maps, and the vector that stands for each image: by default, their mean."""
         maps = self(jnp.asarray(images), train=train)
         return Embedded(maps, maps.mean((1, 2)))
+
+    @classmethod
+    def block_of(cls, module: str) -> int:
+        """The block of a dotted module name, from 1 to `depth`, or 0 for what comes before them."""
+        return 0
+
+    @classmethod
+    def own_arrays(cls, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        """A weights file's arrays, where they must be joined or reshaped to be ours."""
+        return stored
 
     @staticmethod
     def own_name(name: str) -> str:

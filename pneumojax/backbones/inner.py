@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones.base import Embedded
+from pneumojax.backbones.base import Embedded, Tokens
 from pneumojax.backbones.network import Encoder
 from pneumojax.core.errors import InputError, listing
 
@@ -27,10 +27,11 @@ def visit_maps(encoder: Encoder, images: Array, visit: Visit) -> Embedded:
 
         def __call__(self: nnx.Module, *args: Any, **kwargs: Any) -> Any:
             y = call(self, *args, **kwargs)
-            if name in seen or getattr(y, "ndim", 0) != 4:
+            maps = y.maps if isinstance(y, Tokens) else y
+            if name in seen or getattr(maps, "ndim", 0) != 4:
                 return y
             seen.add(name)
-            return visit(name, y)
+            return y.with_maps(visit(name, maps)) if isinstance(y, Tokens) else visit(name, maps)
 
         # Python looks `__call__` up on the class. Only this copy's modules get the new one.
         watched = type(type(module).__name__, (type(module),), {"__call__": __call__})

@@ -9,22 +9,24 @@ import jax.numpy as jnp
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones.base import Embedded
+from pneumojax.backbones import repositories
+from pneumojax.backbones.base import Backbone, Embedded
 from pneumojax.backbones.head import Activation, Head, Layer
 from pneumojax.backbones.ops import forms
-from pneumojax.backbones.registry import backbone_class
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 
 Pooling = Literal["average", "flatten"]
+PUBLIC = ("pretrained", "imagenet")  # Both mean a backbone's own public weights.
 
 
 @dataclasses.dataclass(frozen=True)
 class NetworkConfig:
-    backbone: str = setting("resnet18", "The network that reads the images")
+    backbone: str = setting("resnet18", "What reads the images: a name, hf:OWNER/NAME or a folder")
     weights: str = setting(
-        "imagenet", "imagenet, random, hf:OWNER/NAME, a .safetensors file, or a run"
+        "pretrained", "pretrained, random, hf:OWNER/NAME, a .safetensors file, or a run"
     )
+    architecture: str | None = setting(None, "Filled in from the config of a backbone's repository")
     frozen: bool = setting(False, "Train the head alone")
     image_size: int = setting(224, "Images are resized to a square of this side", 8, 1024)
     width: int | None = setting(None, "Last width of multisite_vgg or plain_cnn", 1, 4096)
@@ -32,14 +34,29 @@ class NetworkConfig:
     pooling: Pooling = setting("average", "How feature maps become a vector")
     hidden: tuple[int, ...] = setting((256,), "Widths of the head's hidden layers", 1, 8192)
     activation: Activation = setting("none", "What follows a hidden layer")
+    zero_head: bool = setting(False, "Start the head's last layer at zero")
     dropout: float = setting(0.5, "Share of pooled features dropped in training", 0, 0.95)
     features: Layer = setting("hidden", "The layer whose output goes on to the graph")
     precision: Literal["auto", "float32", "bfloat16"] = setting(
-        "float32", "Of convolutions; auto trains in the faster one, and predicts in float32"
+        "float32", "Of the backbone; auto trains in the faster one, and predicts in float32"
     )
 
+    @property
+    def kind(self) -> type[Backbone]:
+        if repositories.describes(self.architecture, self.backbone):
+            return repositories.from_architecture(str(self.architecture))
+        return repositories.backbone_class(self.backbone)
+
+    def pinned(self) -> "NetworkConfig":
+        """With the architecture that the backbone's repository declares, if it is not there yet."""
+        if repositories.describes(self.architecture, self.backbone):
+            return self
+        unused = self.backbone in repositories.BACKBONES and self.weights not in PUBLIC
+        found = None if unused else repositories.architecture(self.backbone)
+        return dataclasses.replace(self, architecture=found)
+
     def check(self) -> None:
-        kind = backbone_class(self.backbone)
+        kind = self.kind
         if self.image_size < kind.smallest_image:
             raise InputError(f"{self.backbone} needs --image-size {kind.smallest_image} or more.")
         for name in self.backbone_options():
@@ -56,7 +73,7 @@ class Encoder(nnx.Module):
     """A backbone and its pooling: images to vectors."""
 
     def __init__(self, config: NetworkConfig, rngs: nnx.Rngs):
-        self.backbone = backbone_class(config.backbone)(rngs, **config.backbone_options())
+        self.backbone = config.kind(rngs, **config.backbone_options())
         self.pooling, self.precision = config.pooling, config.precision
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
@@ -92,8 +109,11 @@ class Network(nnx.Module):
     ):
         """`width` is that of the encoder's vectors. If it is not given, the encoder is traced."""
         self.encoder = Encoder(config, rngs)
-        width = width or _vector_width(config, backbone_class(config.backbone))
+        width = width or _vector_width(config, config.kind)
         self.head = Head((width, *config.hidden, classes), config.activation, config.dropout, rngs)
+        if config.zero_head:
+            last: Any = self.head.dense[-1]
+            last.kernel[...] = jnp.zeros_like(last.kernel[...])
         self.frozen = config.frozen
 
     def layers(self, images: Array, key: Array | None = None) -> dict[Layer, Array]:

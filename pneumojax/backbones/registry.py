@@ -5,6 +5,7 @@ import inspect
 import jax
 
 from pneumojax.backbones.base import Backbone
+from pneumojax.backbones.models import foundation
 from pneumojax.backbones.models.alexnet import AlexNet
 from pneumojax.backbones.models.aoctnet import AOCTNet
 from pneumojax.backbones.models.densenet import DenseNet121, DenseNet201
@@ -26,9 +27,19 @@ from pneumojax.core.errors import InputError
 BUILT_IN: dict[str, type[Backbone]] = {
     "alexnet": AlexNet,
     "aoctnet": AOCTNet,
+    "convnext_tiny": foundation.ConvNeXtTiny,
     "densenet121": DenseNet121,
     "densenet201": DenseNet201,
     "dilated_cnn": DilatedCNN,
+    "dinov2_small": foundation.DINOv2Small,
+    "dinov2_base": foundation.DINOv2Base,
+    "dinov2_large": foundation.DINOv2Large,
+    "dinov2_giant": foundation.DINOv2Giant,
+    "dinov2_small_reg": foundation.DINOv2SmallReg,
+    "dinov2_base_reg": foundation.DINOv2BaseReg,
+    "dinov2_large_reg": foundation.DINOv2LargeReg,
+    "dinov2_giant_reg": foundation.DINOv2GiantReg,
+    "dinov2_xray": foundation.DINOv2XRay,
     "googlenet": GoogLeNet,
     "inception_v3": InceptionV3,
     "inception_v4": InceptionV4,
@@ -36,6 +47,7 @@ BUILT_IN: dict[str, type[Backbone]] = {
     "multisite_vgg": MultisiteVGG,
     "plain_cnn": PlainCNN,
     "pneumonianet": PneumoniaNet,
+    "rad_dino": foundation.RadDINO,
     "resnet18": ResNet18,
     "resnet50": ResNet50,
     "resnet101": ResNet101,
@@ -44,6 +56,7 @@ BUILT_IN: dict[str, type[Backbone]] = {
     "squeezenet": SqueezeNet,
     "vgg16": VGG16,
     "vgg19": VGG19,
+    "vit_base": foundation.ViTBase,
     "xception": Xception,
 }
 BACKBONES: dict[str, type[Backbone]] = registry.PARTS["backbone"]
@@ -66,7 +79,3 @@ def register_backbone(name: str, cls: type[Backbone]) -> None:
             raise InputError(f"{cls.__name__} must declare `{attribute}`, a whole number.")
     registry.add("backbone", name, cls)
     jax.clear_caches()  # Compiled code knows a backbone by its name, which may be another's now.
-
-
-def backbone_class(name: str) -> type[Backbone]:
-    return registry.get("backbone", name)

@@ -1,4 +1,4 @@
-"""Where public weights come from: Hugging Face, or a converted file in the cache."""
+"""Where public weights come from: Hugging Face, a folder, or a converted file in the cache."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,35 @@ from pneumojax.backbones.base import Normalization
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
 
-BY_HAND = "Or copy its model.safetensors here and add --set network.weights=THAT_FILE."
+HUB_PREFIX = "hf:"
+BY_HAND = (
+    "Or copy the repository here and add --backbone THAT_FOLDER, or its model.safetensors alone "
+    "and --set network.weights=THAT_FILE."
+)
+
+
+def named(name: str) -> tuple[str, str | None]:
+    """The repository and any revision of `hf:OWNER/NAME[@REVISION]`."""
+    repository, _, revision = name.removeprefix(HUB_PREFIX).partition("@")
+    return repository, revision or None
+
+
+def fetch(repository: str, revision: str | None, file: str = "model.safetensors") -> Path:
+    """A file of a repository or, if that is an absolute path, of a folder."""
+    if not Path(repository).is_absolute():
+        return download(repository, revision, file)
+    if not (path := Path(repository) / file).is_file():
+        raise InputError(
+            f"{repository} has no {file}. A backbone's folder holds what transformers' "
+            "`save_pretrained` writes for the model and its image processor, or timm's "
+            "config.json and model.safetensors."
+        )
+    return path
+
+
+def commit_of(path: Path) -> str | None:
+    """That of a downloaded file. The hub's cache has `snapshots/COMMIT`."""
+    return path.parent.name if path.parent.parent.name == "snapshots" else None
 
 
 def download(repository: str, revision: str | None, file: str = "model.safetensors") -> Path:
@@ -64,11 +92,15 @@ def check_normalization(repository: str, revision: str | None, ours: Normalizati
     """Refuse weights that declare another input than the backbone gives them."""
     config = json.loads(download(repository, revision, "config.json").read_bytes())
     declared = config.get("pretrained_cfg", {})
+    if "model_type" in config:
+        path = download(repository, revision, "preprocessor_config.json")
+        declared = {k.removeprefix("image_"): v for k, v in json.loads(path.read_bytes()).items()}
     mean, std = declared.get("mean", ours.mean), declared.get("std", ours.std)
     if not (np.allclose(mean, ours.mean) and np.allclose(std, ours.std)):
         raise InputError(
             f"{repository} expects images normalised by mean {mean} and deviation {std}, but this "
-            f"backbone uses {list(ours.mean)} and {list(ours.std)}. Choose other weights."
+            f"backbone uses {list(ours.mean)} and {list(ours.std)}. Choose other weights, or "
+            f"--backbone {HUB_PREFIX}{repository}."
         )
 
 

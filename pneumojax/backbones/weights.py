@@ -10,15 +10,14 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx
 
-from pneumojax.backbones import sources
-from pneumojax.backbones.network import Encoder, NetworkConfig
-from pneumojax.backbones.registry import backbone_class
+from pneumojax.backbones import repositories, sources
+from pneumojax.backbones.network import PUBLIC, Encoder, NetworkConfig
+from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError, listing
 
 Module = TypeVar("Module", bound=nnx.Module)
 Arrays = dict[str, np.ndarray]
 
-HUB_PREFIX = "hf:"
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 # The parts of a public network that follow its backbone.
 HEADS = ("fc", "classifier", "head", "last_linear", "pre_logits", "AuxLogits", "aux1", "aux2")
@@ -52,32 +51,44 @@ def from_arrays(build: Callable[[], Module], arrays: Mapping[str, np.ndarray]) -
     return nnx.merge(graph, state)
 
 
+def is_a_run(config: NetworkConfig) -> bool:
+    """Whether the starting weights are those in a run folder."""
+    return config.weights not in (*PUBLIC, "random") and Path(config.weights).expanduser().is_dir()
+
+
+def are_equal(first: nnx.Module, second: nnx.Module) -> bool:
+    """Of two modules of one architecture."""
+    return all(map(np.array_equal, to_arrays(first).values(), to_arrays(second).values()))
+
+
 def weights_file(config: NetworkConfig) -> Path | None:
     """Where the starting weights are, after a download if need be. Random weights have no file."""
     if config.weights == "random":
         return None
-    pretrained = backbone_class(config.backbone).pretrained
+    pretrained = config.kind.pretrained
     if config.weights.startswith(HUB_PREFIX):
-        repository, _, revision = config.weights.removeprefix(HUB_PREFIX).partition("@")
+        repository, revision = sources.named(config.weights)
         if pretrained:
             if repository == pretrained.repository:
-                revision = revision or pretrained.revision or ""
-            sources.check_normalization(repository, revision or None, pretrained.normalization)
-        return sources.download(repository, revision or None)
-    if config.weights != "imagenet":
+                revision = revision or pretrained.revision
+            sources.check_normalization(repository, revision, pretrained.normalization)
+        return sources.download(repository, revision)
+    if config.weights not in PUBLIC:
         if not (path := Path(config.weights).expanduser()).is_file():
             raise InputError(
-                f"network.weights is {config.weights!r}: give imagenet, random, "
+                f"network.weights is {config.weights!r}: give pretrained, random, "
                 f"{HUB_PREFIX}OWNER/NAME or a file."
             )
         return path
     if pretrained is None:
         raise InputError(
-            f"{config.backbone} has no ImageNet weights. Choose another backbone, or set the "
+            f"{config.backbone} has no public weights. Choose another backbone, or set the "
             "weights to random or to a .safetensors file."
         )
+    if repositories.unpinned(config.kind):
+        sources.check_normalization(pretrained.repository, None, pretrained.normalization)
     if pretrained.torchvision_model is None:
-        return sources.download(pretrained.repository, pretrained.revision)
+        return sources.fetch(pretrained.repository, pretrained.revision)
     if not (path := sources.converted_file(config.backbone)).is_file():
         raise InputError(
             f"The ImageNet weights of {config.backbone} are not on Hugging Face. Convert "
@@ -88,12 +99,12 @@ def weights_file(config: NetworkConfig) -> Path | None:
 
 
 def import_encoder(config: NetworkConfig, path: Path) -> Encoder:
-    """An encoder with the weights of a .safetensors file in timm's or torchvision's naming."""
+    """An encoder with the weights of a .safetensors file of timm, torchvision or transformers."""
     try:
         stored = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, TypeError) as error:
         raise InputError(f"{path} is not a readable .safetensors file: {error}") from error
-    own_name = backbone_class(config.backbone).own_name
+    stored, own_name = config.kind.own_arrays(stored), config.kind.own_name
     shapes = nnx.eval_shape(lambda: Encoder(config, nnx.Rngs(0)))
     modules = {".".join(map(str, path)): m for path, m in nnx.iter_modules(shapes.backbone)}
     wanted = {".".join(map(str, at)) for at, _ in nnx.to_flat_state(nnx.state(shapes.backbone))}
@@ -131,5 +142,15 @@ def origin(config: NetworkConfig) -> dict[str, str]:
         return {}
     with path.open("rb") as file:
         found = {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
-    downloaded = path.parent.parent.name == "snapshots"  # The hub's cache has `snapshots/COMMIT`.
-    return found | ({"revision": path.parent.name} if downloaded else {})
+    return found | ({"revision": commit} if (commit := sources.commit_of(path)) else {})
+
+
+def trained_on(config: NetworkConfig) -> tuple[str, ...] | None:
+    """The data sets that the starting weights have seen, or `None` if they do not say."""
+    if config.weights == "random":
+        return ()
+    if config.weights in PUBLIC and (public := config.kind.pretrained):
+        return public.trained_on or None
+    if config.weights.startswith(HUB_PREFIX):
+        return repositories.trained_on(sources.named(config.weights)[0]) or None
+    return None

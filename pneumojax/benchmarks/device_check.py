@@ -16,9 +16,8 @@ from flax import nnx
 from scipy.spatial.distance import cdist
 
 from pneumojax import kernels
-from pneumojax.backbones import BACKBONES
 from pneumojax.benchmarks import reference, run_suite
-from pneumojax.benchmarks.cases import SUITES
+from pneumojax.benchmarks.cases import SUITES, backbones
 from pneumojax.core import settings
 from pneumojax.data import phantom
 from pneumojax.pipeline import storage
@@ -116,7 +115,7 @@ PARTS: dict[str, dict[str, Check]] = {
     **{suite: _speed(suite) for suite in SUITES if suite != "backbones"},
     **{
         f"{name}-{kind}": _speed("backbones", [f"{name} {kind}"])
-        for name in BACKBONES
+        for name in backbones.names()
         for kind in ("inference", "training")
     },
 }

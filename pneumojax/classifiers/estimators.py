@@ -98,6 +98,9 @@ class Softmax(Logistic):
     def reads_vectors(self) -> bool:
         return False
 
+    def learns(self) -> bool:
+        return False
+
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
         return super().fit(train, labels, key) if train.scores is None else {}
 

@@ -29,7 +29,15 @@ def headline(name: str, figures: Mapping[str, Any]) -> dict[str, str]:
 
 def show_results(results: Any) -> None:
     metrics = results.metrics
-    rows = [headline(split, metrics[split]) for split in ("validation", "test") if metrics[split]]
+    splits = [split for split in ("validation", "test") if metrics[split]]
+    rows = [headline(split, metrics[split]) for split in splits]
+    rows += [headline(f"  seed {one['seed']}", one) for one in metrics[splits[-1]].get("seeds", ())]
+    if over := metrics[splits[-1]].get("over_seeds"):
+        spreads = [
+            "undefined" if own["sd"] is None else "{mean:.3f} (sd {sd:.3f})".format(**own)
+            for own in (over["accuracy"], over["auc"])
+        ]
+        rows.append(dict(zip(rows[0], ["  their mean", "", *spreads], strict=True)))
     for name, control in metrics["controls"].items():
         rows.append(headline(f"  {name}{' LEAKS' * control['leaks_labels']}", control))
     print_table(f"results{' on synthetic data' * metrics['synthetic']}, with 95% intervals", rows)

@@ -24,7 +24,9 @@ from pneumojax.core.errors import InputError
 
 Recipe = Annotated[str, Argument(help="A recipe, or the config.json of a run.")]
 Preset = Annotated[str | None, Option(help="quick, standard (the default) or paper.")]
-Backbone = Annotated[str | None, Option(help="See `pneumojax list`.")]
+Backbone = Annotated[
+    str | None, Option(help="A name from `pneumojax list`, hf:OWNER/NAME or a folder.")
+]
 ImageSize = Annotated[int | None, Option(help="Side of the network's input.")]
 Epochs = Annotated[int | None, Option(help="Epochs of the network.")]
 Seed = Annotated[int | None, Option(help="Seed of training. The split has its own.")]
@@ -37,12 +39,13 @@ NoTest = Annotated[bool, Option("--no-test", help="Leave the test split unscored
 
 
 @app.command(
-    epilog="Example: pneumojax run cgnet --data chest_xray --preset quick --out runs/first"
+    epilog="Example: pneumojax run foundation --data chest_xray --preset quick --out runs/first"
 )
 def run(
     recipe: Recipe,
     data: Data,
     out: Annotated[Path, Option(help="The run folder.")],
+    seeds: Annotated[int | None, Option(help="Train this many models, and average them.")] = None,
     preset: Preset = None,
     backbone: Backbone = None,
     image_size: ImageSize = None,
@@ -75,7 +78,7 @@ def ablate(
         list[str] | None, Option(metavar="KEY=V1,V2", help="A setting's values; repeatable.")
     ] = None,
     cells: Annotated[Path | None, Option(help="A .csv or .json file that lists cells.")] = None,
-    seeds: Annotated[int, Option(help="How many seeds each cell is run with.")] = 1,
+    seeds: Annotated[int | None, Option(help="How many seeds each cell is run with.")] = None,
     sorted_control: Annotated[
         bool, Option("--sorted-control", help="Also show class-sorted batches, which leak labels.")
     ] = False,

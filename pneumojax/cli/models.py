@@ -98,13 +98,13 @@ def features(
     data: Annotated[str, Argument(metavar="SOURCE", help=SOURCE)],
     out: Annotated[Path, Option(help="The .npz file to write.")],
     backbone: Annotated[
-        str | None, Option(help="See `pneumojax list`; by default resnet18.")
+        str | None, Option(help="A name (resnet18), hf:OWNER/NAME or a folder.")
     ] = None,
-    image_size: Annotated[int | None, Option(help="Side of its input; by default 224.")] = None,
+    image_size: Annotated[int | None, Option(help="By default 224, or its own.")] = None,
     weights: Annotated[
-        str | None, Option(help="imagenet (the default), random or a .safetensors file.")
+        str | None, Option(help="pretrained (the default), random or a .safetensors file.")
     ] = None,
-    seed: Annotated[int | None, Option(help="Seed of random weights.")] = None,
+    seed: Annotated[int | None, Option(help="Seed of random weights, or which of a run's.")] = None,
     run: Annotated[Path | None, Option(help="A trained run, in place of a backbone.")] = None,
     fold: Annotated[int | None, Option(help="Which of that run's folds, from 0.")] = None,
     settings: Reading = None,

@@ -42,6 +42,10 @@ class Step:
         """False for a classifier that takes the network's own output."""
         return True
 
+    def learns(self) -> bool:
+        """False for a classifier that, given a network's output, reads no training features."""
+        return True
+
     def controls(self) -> dict[str, Any]:
         """What takes this step's place in each control, or `None` to leave it out."""
         return {}

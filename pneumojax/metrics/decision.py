@@ -86,6 +86,20 @@ def mean_offsets(offsets: Sequence[np.ndarray]) -> np.ndarray:
     return special.logsumexp(special.log_softmax(offsets, axis=1), 0)
 
 
+class Vote(NamedTuple):
+    """One model's calibrated probabilities, and the offsets of its operating point."""
+
+    probabilities: np.ndarray
+    offsets: np.ndarray | None
+
+
+def averaged(votes: Sequence[Vote]) -> Decided:
+    """The mean probabilities of several models, called at their mean operating point."""
+    mean = np.mean([vote.probabilities for vote in votes], 0)
+    offsets = [vote.offsets for vote in votes if vote.offsets is not None]
+    return Decided(mean, called(mean, mean_offsets(offsets) if offsets else None))
+
+
 def threshold(offsets: np.ndarray, positive: int) -> float:
     """With two classes, the probability of the positive one above which it is called."""
     return float(special.expit(offsets[1 - positive] - offsets[positive]))

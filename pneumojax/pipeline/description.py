@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from pneumojax.backbones import weights
+from pneumojax.backbones.network import PUBLIC
 from pneumojax.core.steps import ask
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.stages.chain import CLASSIFIER, DECISION, RESULT, own_chain
@@ -45,12 +47,18 @@ def _network_words(model: Model) -> str:
         return f"none: {model.feature_width} given features"
     if model.experiment.texture == "alone":
         return f"none: Haralick features at {network.image_size} px"
-    start = {"imagenet": "ImageNet weights", "random": "random weights"}.get(
-        network.weights, f"the weights in {Path(network.weights).name}"
-    )
-    how = "frozen at" if network.frozen else "trained from"
+    start = f"the weights in {Path(network.weights).name}"
+    if network.weights == "random":
+        start = "random weights"
+    elif sets := weights.trained_on(network):
+        start = f"weights learnt on {', '.join(sets)}"
+    elif network.weights in PUBLIC:
+        start = "its repository's weights"
+    how, blocks = "frozen at" if network.frozen else "trained from", model.experiment.train.blocks
+    if blocks and blocks < network.kind.depth and not network.frozen:
+        how = f"with its last {blocks} of {network.kind.depth} blocks {how}"
     return (
-        f"{network.backbone} at {network.image_size} px, {how} {start}"
+        f"{Path(network.backbone).name} at {network.image_size} px, {how} {start}"
         + f", then with feature supervision of weight {weight}" * (weight is not None)
         + ", with Haralick features" * (model.experiment.texture == "joined")
     )

@@ -66,7 +66,12 @@ def _of_stages(experiment: Experiment, images: bool) -> dict[str, str]:
         "network.features",
     )
     rule(not experiment.decision.calibrate, "it needs decision.calibrate", "decision.point")
-    rule(experiment.network.frozen, "the whole backbone is frozen", "train.freeze")
+    network, by_block = experiment.network, ("train.blocks", "train.layer_decay")
+    rule(not network.kind.depth, f"{network.backbone} has no blocks; see train.freeze", *by_block)
+    of_backbone = ("train.freeze", "train.backbone_factor", *by_block)
+    rule(network.frozen, "the whole backbone is frozen", *of_backbone)
+    rule(experiment.train.epochs, "train.epochs is given", "train.images")
+    rule(not network.architecture, "no repository's config was read", "network.architecture")
     kind = experiment.split.kind
     rule(kind.startswith(("kfold", BY_SITE)), f"the split is {kind}", "split.test")
     unread = (e.key for e in settings.walk(experiment) if e.key.partition(".")[0] in NETWORK)

@@ -26,6 +26,7 @@ class Experiment:
     """The settings that belong to no part. `defaults` adds a section for those of each part."""
 
     seed: int = setting(0, "Seed of weights, batches, dropout and augmentation", 0, 2**31 - 1)
+    seeds: int = setting(1, "Models to train and average, with seeds from that one up", 1, 100)
     data: DataConfig = DataConfig()
     split: SplitConfig = SplitConfig()
     enhance: Enhancement = Enhancement()
@@ -57,6 +58,10 @@ class Experiment:
     @property
     def loss(self) -> Any:
         return self.part("loss", self.train.loss)
+
+    def each_seed(self) -> list["Experiment"]:
+        """The single models of its ensemble."""
+        return [dataclasses.replace(self, seed=self.seed + n, seeds=1) for n in range(self.seeds)]
 
     def choices(self) -> Iterator[Choice]:
         """Every part with settings that it names, directly or through another."""

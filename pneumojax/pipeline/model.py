@@ -1,6 +1,7 @@
 """A trained model: what `run` makes and `load` returns."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -17,7 +18,7 @@ from pneumojax.metrics import decision
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.seen import Seen
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains
-from pneumojax.pipeline.stages.network_stages import to_features
+from pneumojax.pipeline.stages.network_stages import encode, to_features
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
 FAR = "are unlike the training images, so their predictions are not to be trusted"
@@ -31,12 +32,17 @@ class FoldModel:
     network: Network | None
     states: dict[str, Any]
 
+    def offsets(self, name: str) -> np.ndarray | None:
+        """Those of a chain's operating point, if it has one."""
+        return self.states.get(name, {}).get(DECISION, {}).get("offsets")
+
 
 @dataclasses.dataclass(frozen=True)
 class Model:
     """The models of a run's folds, and how to feed them.
 
     Attributes:
+        folds: Fold by fold, a model for each seed.
         feature_width: The length of the vectors that it takes, or `None` if it takes images.
         seen: What it remembers of the rows that it was trained or validated on.
     """
@@ -58,7 +64,7 @@ class Model:
         Args:
             inputs: Paths of images, folders or a manifest; an .npz file; or an array of images.
                 A model trained on feature vectors takes vectors.
-            fold: Use this fold's model, counted from 0, and not the mean of all of them.
+            fold: Use this fold's models, counted from 0, and not the mean of all folds.
             site: Where the inputs come from, in place of any that a manifest gives. If the
                 multi-site GCN does not know a row's site, a last column `note` says so.
         """
@@ -67,8 +73,7 @@ class Model:
     def table(
         self, dataset: Dataset, fold: int | None, features: Sequence[Features] = ()
     ) -> pd.DataFrame:
-        decided = self.decide(dataset, [RESULT], fold, features)[RESULT]
-        table = prediction_table(dataset.ids, decided, self.classes)
+        table = prediction_table(dataset.ids, self.decide(dataset, fold, features), self.classes)
         if (far := self.unfamiliar(dataset, fold)) is not None:
             table["unfamiliar"] = far
             if far.any():
@@ -85,10 +90,16 @@ class Model:
             dataset = dataclasses.replace(dataset, sites=np.full(len(dataset), tidy(site)))
         return dataset
 
+    @property
+    def fold_count(self) -> int:
+        return len(self.folds) // self.experiment.seeds
+
     def chosen(self, fold: int | None) -> tuple[FoldModel, ...]:
-        if fold is not None and not 0 <= fold < len(self.folds):
-            raise InputError(f"--fold must be from 0 to {len(self.folds) - 1}; got {fold}.")
-        return self.folds if fold is None else (self.folds[fold],)
+        """The models of one fold, or of all."""
+        if fold is not None and not 0 <= fold < self.fold_count:
+            raise InputError(f"--fold must be from 0 to {self.fold_count - 1}; got {fold}.")
+        seeds = self.experiment.seeds
+        return self.folds if fold is None else self.folds[fold * seeds :][:seeds]
 
     def check_inputs(self, dataset: Dataset) -> None:
         width = None if dataset.inputs.are_images else dataset.inputs.pool.shape[1]
@@ -100,54 +111,57 @@ class Model:
             raise InputError(f"This model takes {wanted}, and was given {given}.")
 
     def features(
-        self, dataset: Dataset, model: FoldModel, pooled: np.ndarray | None = None
-    ) -> Features:
-        self.check_inputs(dataset)
-        return to_features(self.experiment, dataset, model.network, False, pooled)
-
-    def decide(
-        self,
-        dataset: Dataset,
-        names: Iterable[str],
-        fold: int | None = None,
-        features: Sequence[Features] = (),
-    ) -> dict[str, decision.Decided]:
-        """The output of each named chain, averaged over the folds or from one of them.
+        self, dataset: Dataset, fold: int | None, pooled: Sequence[np.ndarray] = ()
+    ) -> list[Features]:
+        """Each chosen model's. Those that share a frozen encoder run it once.
 
         Args:
-            features: Each chosen fold's, if they are at hand.
+            pooled: Each one's encoding of the images, if that is at hand.
         """
-        steps = chains(self.experiment)
-        outputs: dict[str, list[np.ndarray]] = {name: [] for name in names}
-        for number, model in enumerate(self.chosen(fold)):
-            rows = features[number] if features else self.features(dataset, model)
-            for name, parts in outputs.items():
-                state = model.states.get(name, {})
-                found = steps[name].predict(state, rows)
-                parts.append(decision.calibrated(state.get(DECISION, {}), found))
-        means = {name: np.mean(parts, 0) for name, parts in outputs.items()}
-        return {
-            name: decision.Decided(p, decision.called(p, self._offsets(name, fold)))
-            for name, p in means.items()
-        }
+        self.check_inputs(dataset)
+        networks = [model.network for model in self.chosen(fold)]
+        encoders = [network.encoder for network in networks if network]
+        if encoders and not pooled:
+            images = self.experiment.enhance.apply(dataset).inputs
+            found = {key: encode(one, images) for key, one in {id(e): e for e in encoders}.items()}
+            pooled = [found[id(encoder)] for encoder in encoders]
+        pairs = itertools.zip_longest(networks, pooled)
+        return [to_features(self.experiment, dataset, *pair) for pair in pairs]
 
-    def _offsets(self, name: str, fold: int | None) -> np.ndarray | None:
-        rules = [model.states.get(name, {}).get(DECISION) for model in self.chosen(fold)]
-        offsets = [rule["offsets"] for rule in rules if rule]
-        return decision.mean_offsets(offsets) if offsets else None
+    def votes(
+        self, names: Iterable[str], fold: int | None, features: Sequence[Features]
+    ) -> dict[str, list[decision.Vote]]:
+        """The output of each named chain in each chosen model."""
+        steps = chains(self.experiment)
+
+        def vote(name: str, model: FoldModel, rows: Features) -> decision.Vote:
+            state = model.states.get(name, {})
+            found = decision.calibrated(state.get(DECISION, {}), steps[name].predict(state, rows))
+            return decision.Vote(found, model.offsets(name))
+
+        pairs = list(zip(self.chosen(fold), features, strict=True))
+        return {name: [vote(name, *pair) for pair in pairs] for name in names}
+
+    def decide(
+        self, dataset: Dataset, fold: int | None = None, features: Sequence[Features] = ()
+    ) -> decision.Decided:
+        """The mean over the chosen models. `features` are theirs, if they are at hand."""
+        rows = features or self.features(dataset, fold)
+        return decision.averaged(self.votes([RESULT], fold, rows)[RESULT])
 
     def threshold(self, fold: int | None = None) -> float | None:
         """The probability above which the positive class is called, if there are two classes."""
         if len(self.classes) > 2:
             return None
-        offsets, positive = self._offsets(RESULT, fold), self.classes.index(self.positive)
-        return 0.5 if offsets is None else decision.threshold(offsets, positive)
+        offsets = [own for m in self.chosen(fold) if (own := m.offsets(RESULT)) is not None]
+        positive = self.classes.index(self.positive)
+        return decision.threshold(decision.mean_offsets(offsets), positive) if offsets else 0.5
 
     def unfamiliar(self, dataset: Dataset, fold: int | None = None) -> np.ndarray | None:
         """The images that lie far from the training images, if the model knows those."""
         if dataset.thumbnails is None or FAMILIAR not in self.folds[0].states:
             return None
-        states = (model.states[FAMILIAR] for model in self.chosen(fold))
+        states = (model.states[FAMILIAR] for model in self.chosen(fold)[:: self.experiment.seeds])
         return np.mean([familiarity.distances(s, dataset.thumbnails) for s in states], 0) > 1
 
     def new_sites(

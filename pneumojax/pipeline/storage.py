@@ -1,5 +1,6 @@
 """`config.json` and `model/`: a run's settings and weights as plain data."""
 
+import copy
 import dataclasses
 import hashlib
 import json
@@ -95,9 +96,19 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def save_model(folder: Path, model: Model) -> None:
     folder.mkdir()
     trees: dict[str, dict[str, Any]] = {"seen": model.seen}
-    for number, fold in enumerate(model.folds):
+    first = model.folds[0].network
+    for name, fold in zip(
+        _file_names(model.experiment, model.fold_count), model.folds, strict=True
+    ):
         network = weights.to_arrays(fold.network) if fold.network else {}
-        trees[f"fold-{number}"] = {"network": network, **fold.states}
+        if (
+            first
+            and fold.network
+            and fold.network is not first
+            and fold.network.encoder is first.encoder
+        ):
+            network = {key: array for key, array in network.items() if key.startswith("head.")}
+        trees[name] = {"network": network, **fold.states}
     checksums = {}
     for name, tree in trees.items():
         path = folder / f"{name}.safetensors"
@@ -105,7 +116,12 @@ def save_model(folder: Path, model: Model) -> None:
         checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
     facts = {name: getattr(model, name) for name in ("classes", "positive", "feature_width")}
     facts["settings"] = _fitted_settings(model.experiment)
-    write_json(folder / "model.json", facts | {"folds": len(model.folds), "sha256": checksums})
+    write_json(folder / "model.json", facts | {"folds": model.fold_count, "sha256": checksums})
+
+
+def _file_names(experiment: Experiment, folds: int) -> list[str]:
+    later = [f"-seed-{single.seed}" for single in experiment.each_seed()[1:]]
+    return [f"fold-{number}{seed}" for number in range(folds) for seed in ("", *later)]
 
 
 def _fitted_settings(experiment: Experiment) -> dict[str, str]:
@@ -155,16 +171,22 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
         arrays: dict[str, np.ndarray] = safetensors.numpy.load(content)
         return traverse_util.unflatten_dict(arrays, sep="/")
 
-    def fold(number: int) -> FoldModel:
-        states = tree(f"fold-{number}")
-        if width is not None or experiment.texture == "alone":
-            return FoldModel(None, states)
-        arrays = states.pop("network")
-        inputs = len(arrays["head.dense.0.kernel"])
-        network = weights.from_arrays(
-            lambda: Network(experiment.network, len(classes), nnx.Rngs(0), inputs), arrays
-        )
-        return FoldModel(network, states)
+    def network(arrays: dict[str, np.ndarray], first: Network | None) -> Network:
+        def build() -> Network:
+            inputs = len(arrays["head.dense.0.kernel"])
+            return Network(experiment.network, len(classes), nnx.Rngs(0), inputs)
 
-    folds = tuple(fold(number) for number in range(facts["folds"]))
-    return Model(experiment, classes, facts["positive"], width, folds, tree("seen"))
+        if first is None or not all(key.startswith("head.") for key in arrays):
+            return weights.from_arrays(build, arrays)
+        own = copy.copy(first)
+        own.head = weights.from_arrays(lambda: build().head, {k[5:]: v for k, v in arrays.items()})
+        return own
+
+    folds: list[FoldModel] = []
+    for states in map(tree, _file_names(experiment, facts["folds"])):
+        if width is not None or experiment.texture == "alone":
+            folds.append(FoldModel(None, states))
+        else:
+            first = folds[0].network if folds else None
+            folds.append(FoldModel(network(states.pop("network"), first), states))
+    return Model(experiment, classes, facts["positive"], width, tuple(folds), tree("seen"))

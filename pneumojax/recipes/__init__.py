@@ -1,9 +1,9 @@
-"""The papers as configuration: a recipe is a set of presets, and a preset a set of settings."""
+"""Methods as configuration: a recipe is a set of presets, and a preset a set of settings."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from pneumojax.backbones import backbone_class
 from pneumojax.core import registry, settings
 from pneumojax.core.errors import InputError, unknown
 from pneumojax.core.steps import ask
@@ -11,12 +11,15 @@ from pneumojax.pipeline.experiment import Experiment, defaults
 from pneumojax.recipes.base import Preset, Recipe
 from pneumojax.recipes.cgnet import CGNET
 from pneumojax.recipes.cnns import DILATED_CNN, HYBRID, PNEUMONIANET
+from pneumojax.recipes.foundation import FOUNDATION
 from pneumojax.recipes.multisite_gcn import MULTISITE_GCN
+from pneumojax.recipes.tuned import gentle
 
 __all__ = ["DEFAULT_PRESET", "RECIPES", "Preset", "Recipe", "resolve"]
 
 RECIPES: dict[str, Recipe] = registry.PARTS["recipe"]
 for _name, _recipe in {
+    "foundation": FOUNDATION,
     "cgnet": CGNET,
     "multisite-gcn": MULTISITE_GCN,
     "pneumonianet": PNEUMONIANET,
@@ -56,11 +59,14 @@ def resolve(
     classifier = registry.get("classifier", settings.override(base, changes).classifier)
     if not ask(classifier, "reads_vectors"):  # The transforms belong to the recipe's classifier.
         base = settings.override(base, {"transforms": ()})
-    network = settings.override(base, changes).network
-    if backbone_class(network.backbone).pretrained is None and "network.weights" not in changes:
-        changes = {**changes, "network.weights": "random"}
-        network = settings.override(base, changes).network
+    network = settings.override(base, changes).network.pinned()
+    changes["network.architecture"], kind = network.architecture, network.kind
+    if kind.pretrained is None and "network.weights" not in changes:
+        changes["network.weights"] = "random"
+        network = dataclasses.replace(network, weights="random")
     if network.weights == "random":
         base = settings.override(base, chosen.from_scratch)
-    smallest = max(base.network.image_size, backbone_class(network.backbone).smallest_image)
+    elif kind.depth and not network.frozen:
+        base = settings.override(base, gentle(kind.depth, base.train.learning_rate))
+    smallest = max(base.network.image_size, kind.smallest_image)
     return settings.override(base, {"network.image_size": smallest, **changes})

@@ -14,7 +14,8 @@ FILES = ("comparison.json", "comparison.csv", "table.md", "table.tex", "report.h
 FIGURE_FILES = tuple(
     f"figures/{name}.{suffix}" for name in ("runs", "roc") for suffix in ("png", "pdf")
 )
-TESTS = ("delong_p", "delong_p_holm", "mcnemar_p", "mcnemar_p_holm")
+OF_MODELS = {"DeLong p": "delong_p", "McNemar p": "mcnemar_p"}
+OVER_SEEDS = {"p of AUC": "auc_seeds_p", "p of accuracy": "accuracy_seeds_p"}
 
 
 def _p(value: float | None) -> str:
@@ -28,6 +29,9 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
     one = next(iter(summary["runs"].values()))
     data = f"{one['dataset']['name'][:30]}{' (synthetic)' * summary['synthetic']}"
     caption = f"{data}, {summary['split']} split, n = {one['n']}"
+    several = any(run["seeds"] > 1 for run in summary["runs"].values())
+    tests = OF_MODELS | (OVER_SEEDS if several else {})
+    of_auc, of_accuracy = list(tests)[-2:]
     rows, shown = [], []
     for pair in summary["pairs"]:
         gap = pair["difference"]
@@ -35,20 +39,21 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
         for metric, (low, high) in ((m, i or (None, None)) for m, i in gap["intervals"].items()):
             rows[-1] |= {f"{metric}_difference": gap[metric], f"{metric}_low": low}
             rows[-1] |= {f"{metric}_high": high}
-        rows[-1] |= {test: pair[test] for test in TESTS}
+        rows[-1] |= {key: pair[key] for test in tests.values() for key in (test, f"{test}_holm")}
         shown.append(
             {
                 "First": pair["first"],
                 "Second": pair["second"],
                 "Difference in AUC": (gap, "auc", "%+.3f"),
-                "DeLong p": _p(pair["delong_p_holm"]),
+                of_auc: _p(pair[f"{tests[of_auc]}_holm"]),
                 "Difference in accuracy": (gap, "accuracy", "%+.3f"),
-                "McNemar p": _p(pair["mcnemar_p_holm"]),
+                of_accuracy: _p(pair[f"{tests[of_accuracy]}_holm"]),
             }
         )
     outputs.write_json(folder / "comparison.json", summary)
     outputs.write_csv(folder / "comparison.csv", table := pd.DataFrame(rows))
-    method = "First less second, with 95% intervals by patient and Holm-adjusted p-values."
+    over = "patients and seeds" if several else "patients"
+    method = f"First less second, with 95% intervals over {over} and Holm-adjusted p-values."
     tables.write(folder / "table", tables.as_text(shown), f"{caption}. {method}")
     with figures.style():
         drawn = {"runs": figures.intervals(summary["runs"])}
@@ -65,6 +70,7 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
         summary=summary,
         data=data,
         one=one,
+        several=several,
         pairs=shown,
         pictures=pictures,
     )

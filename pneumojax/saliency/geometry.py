@@ -31,8 +31,9 @@ Grid = np.ndarray
 def cell_centers(encoder: Encoder, image_size: int, layer: str | None = None) -> Centers:
     """The centres of the receptive fields of the last feature maps, or of those named `layer`.
 
-    They are read from the convolutions, pools, pads and slices that the backbone traces to. If it
-    changes the resolution in another way, its cells are taken to tile the image evenly.
+    They are read from the convolutions, pools, pads and slices that the backbone traces to.
+    Tokens lie where the last maps of their shape did. If a backbone changes the resolution in
+    another way, its cells are taken to tile the image evenly.
     """
 
     def maps(encoder: Encoder, images: jax.Array) -> jax.Array:
@@ -41,9 +42,10 @@ def cell_centers(encoder: Encoder, image_size: int, layer: str | None = None) ->
     with tracing(plain=True):
         traced = jax.make_jaxpr(maps)(encoder, jnp.zeros((1, image_size, image_size), jnp.uint8))
     grids: list[Grid | None] = [None] * len(traced.jaxpr.invars)
-    (grid,) = _follow(traced.jaxpr, [*grids[1:], _tiling((image_size, image_size))])
+    by_shape: dict[tuple[int, ...], Grid] = {}
+    (grid,) = _follow(traced.jaxpr, [*grids[1:], _tiling((image_size, image_size))], by_shape)
     shape = traced.out_avals[0].shape[1:3]
-    grid = _tiling(shape) if grid is None else grid
+    grid = by_shape.get(shape, _tiling(shape)) if grid is None else grid
     return Centers(
         *(first + step * np.arange(n) for (first, step), n in zip(grid, shape, strict=True))
     )
@@ -67,8 +69,14 @@ def _tiling(shape: tuple[int, ...]) -> Grid:
     return np.array([(0.5 / count, 1 / count) for count in shape])
 
 
-def _follow(jaxpr: Jaxpr, inputs: list[Grid | None]) -> list[Grid | None]:
-    """The grid of each output, or None where it is not known to be a map of the image."""
+def _follow(
+    jaxpr: Jaxpr, inputs: list[Grid | None], by_shape: dict[tuple[int, ...], Grid]
+) -> list[Grid | None]:
+    """The grid of each output, or None where it is not known to be a map of the image.
+
+    Args:
+        by_shape: Gains the last grid that was met for each number of rows and columns.
+    """
     grids = dict(zip(jaxpr.invars, inputs, strict=True))
 
     def read(atoms: Any) -> list[Grid | None]:
@@ -80,10 +88,13 @@ def _follow(jaxpr: Jaxpr, inputs: list[Grid | None]) -> list[Grid | None]:
             continue
         called = equation.params.get("jaxpr") or equation.params.get("call_jaxpr")
         if called and equation.primitive.name != "scan":
-            results = _follow(getattr(called, "jaxpr", called), given)
+            results = _follow(getattr(called, "jaxpr", called), given, by_shape)
         else:
             results = [_step(equation, given, output) for output in equation.outvars]
-        grids.update(zip(equation.outvars, results, strict=True))
+        for output, grid in zip(equation.outvars, results, strict=True):
+            grids[output] = grid
+            if grid is not None:
+                by_shape[output.aval.shape[1:3]] = grid  # type: ignore[attr-defined]
     return read(jaxpr.outvars)
 
 

@@ -54,6 +54,13 @@ def shuffled(weights: np.ndarray, size: int, key: Array, epochs: Iterable[int]) 
     return in_steps(orders, weights, size)
 
 
+def stretch(weights: np.ndarray, size: int, key: Array, first: int, steps: int) -> Steps:
+    """Some consecutive steps of one shuffled pass over the rows after another."""
+    each = -(-len(weights) // size)
+    passes = shuffled(weights, size, key, range(first // each, -(-(first + steps) // each)))
+    return Steps(*(array[first % each :][:steps] for array in passes))
+
+
 def calls(data: Any, order: Steps, mesh: Mesh) -> Iterator[Steps]:
     """The steps of each call, read and put on the devices ahead of need."""
     # Many steps on vectors go in one call. Convolutions inside a scan are slow on a CPU.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import optax
 from flax import nnx
@@ -84,20 +85,31 @@ def fit_classifier(
     *,
     name: str,
     trainable: nnx.filterlib.Filter = nnx.Param,
+    factor: Callable[[tuple[Any, ...]], float] | None = None,
     augmentation: Augmentation | None = None,
     objective: Objective | None = None,
     folder: Path | None = None,
 ) -> tuple[loop.Model, loop.History]:
-    """The history has `loss` and `accuracy`, which weight the classes as training does."""
+    """The history has `loss` and `accuracy`, which weight the classes as training does.
+
+    Args:
+        factor: From a parameter's path to its share of the learning rate.
+    """
+    steps, factors = config.steps_per_epoch(len(train.labels)), []
+    if factor:
+        factors = jax.tree.leaves(
+            nnx.map_state(lambda at, _: factor(at), nnx.state(model, trainable))
+        )
     weights = class_weights(train.labels, config.balance)
     return loop.fit(
         model,
         as_loss(objective),
-        make_optimizer(config, -(-len(train.labels) // config.batch_size)),
+        make_optimizer(config, steps, (*factors,)),
         train,
         key,
         epochs=config.epochs,
         batch_size=config.batch_size,
+        steps_per_epoch=steps,
         validation=validation,
         trainable=trainable,
         augment=_Augmented(augmentation) if augmentation and augmentation.active else None,

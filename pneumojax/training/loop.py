@@ -53,6 +53,7 @@ def fit(
     *,
     epochs: int,
     batch_size: int = 32,
+    steps_per_epoch: int | None = None,
     validation: Any = None,
     trainable: nnx.filterlib.Filter = nnx.Param,
     augment: Augment | None = None,
@@ -71,6 +72,7 @@ def fit(
         loss: `loss(model, batch, key)`, as for `step`. An epoch's last batch is filled up with
             repeated rows, which count for nothing if the loss gives a number for each row.
         data: A pytree of arrays with one number of rows. A batch is the same tree, of some rows.
+        steps_per_epoch: If an epoch is not one pass over the rows. The next goes on where it ends.
         validation: The same. Without it, the last epoch is returned, and no progress is shown.
         trainable: What the optimiser moves.
         augment: From a training batch and a key to the batch that the loss gets.
@@ -83,7 +85,7 @@ def fit(
     """
     count, validated = batches.row_count(data), validation is not None
     size = min(batch_size, count)
-    steps = -(-count // size)
+    steps = steps_per_epoch or -(-count // size)
     row_weights, validation_weights = weights or (np.ones(count), None)
     # A step on vectors is too small to gain from a second device.
     images = batches.has_images(data)
@@ -97,7 +99,8 @@ def fit(
     curves = np.full((2, MOST_FIGURES, epochs), np.nan)
     best, done, first_statistics = _on_host(state[1:3]), 0, statistics.of(state.fixed)
     if folder:
-        saved.claim(folder, best, data, key, (epochs, size, str(jax.tree.structure(state[3]))))
+        plan = (epochs, steps, size, str(jax.tree.structure(state.optimizer)))
+        saved.claim(folder, best, data, key, plan)
         done, (state, best, curves) = saved.restore(folder, (state, best, curves))
     if done:
         progress.log.info("Resuming %s after epoch %d.", name, done)
@@ -114,16 +117,15 @@ def fit(
         for epoch in range(done, epochs):
             factor = rate(curves[int(validated), 0, :epoch]) if rate else 1.0
             sums, number = [], epoch * steps
-            for call in batches.calls(
-                data, batches.shuffled(row_weights, size, key, [epoch]), mesh
-            ):
+            order = batches.stretch(row_weights, size, key, number, steps)
+            for call in batches.calls(data, order, mesh):
                 state, found = _advance(optimizer, augment, state, loss, call, key, number, factor)
                 sums.append(found)
                 sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
                 number += len(call.weights)
                 memory.release_holes()
                 advance(len(call.weights))
-            means = [_means(sums, size / row_weights.sum())]
+            means = [_means(sums, size / order.weights.sum(dtype=float))]
             if validated:
                 kept = as_kept(state)
                 means.append(_validate(loss, kept, validation, validation_weights, size, mesh))

@@ -31,7 +31,7 @@ def fit_together(
 ) -> list[Model]:
     """What `fit_classifier` gives without validation, for each of `inputs [models, rows, f]`."""
     size = min(config.batch_size, len(labels))
-    steps = -(-len(labels) // size)
+    steps = config.steps_per_epoch(len(labels))
     optimizer = make_optimizer(config, steps)
     weights = class_weights(labels, config.balance)[labels]
     states, chunk = _start(model, optimizer, len(inputs)), max(1, ROWS_PER_CALL // len(labels))

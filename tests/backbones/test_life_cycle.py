@@ -6,6 +6,7 @@ from flax import nnx
 
 from pneumojax import saliency, training
 from pneumojax.backbones import BACKBONES, Network, NetworkConfig, weights
+from pneumojax.benchmarks.cases import backbones
 from pneumojax.benchmarks.sides.jax_networks import drawn_weights
 from pneumojax.data.dataset import Rows
 
@@ -17,7 +18,7 @@ ONE_OF_EACH_FAMILY = ("plain_cnn", "resnet18", "squeezenet", "dilated_cnn")
     "name",
     [
         pytest.param(n, marks=[] if n in ONE_OF_EACH_FAMILY else [pytest.mark.slow])
-        for n in BACKBONES
+        for n in backbones.names()
     ],
 )
 def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path, quick_compilation):

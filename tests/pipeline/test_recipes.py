@@ -4,11 +4,12 @@ from flax import nnx
 
 import pneumojax
 from pneumojax import InputError, recipes
-from pneumojax.backbones import BACKBONES, Network, weights
-from pneumojax.pipeline.stages import network_stages
+from pneumojax.backbones import BACKBONES, Network, repositories, weights
+from pneumojax.training import freezing
 
 
-def test_every_preset_is_valid_with_every_backbone():
+def test_every_preset_is_valid_with_every_backbone(monkeypatch):
+    monkeypatch.setattr(repositories, "architecture", lambda _: None)  # Nothing is downloaded.
     for name, recipe in recipes.RECIPES.items():
         for preset in recipe.presets:
             for backbone in BACKBONES:
@@ -22,7 +23,7 @@ def test_texture_features_and_enhancement_are_stored(texture, drawn, tiny, tmp_p
     settings = {"texture": texture, "classifier": "forest", "forest.trees": 9}
     run = pneumojax.run("dilated-cnn", drawn, tmp_path, **tiny, settings=settings)
     model, images = pneumojax.load(tmp_path), drawn["images"][drawn["splits"] == "test"]
-    width = model.features(model.read(images), model.folds[0]).vectors.shape[1]
+    width = model.features(model.read(images), 0)[0].vectors.shape[1]
     assert width == {"alone": 3, "joined": 259}[texture]
     expected = run.predictions.query("split == 'test'")["p_normal"]
     np.testing.assert_allclose(model.predict(images)["p_normal"], expected)
@@ -59,7 +60,7 @@ def test_a_setting_without_effect_is_named_and_absent_subtypes_stay_off(vectors,
 def test_freezing_spares_the_layers_up_to_a_stride():
     experiment = recipes.resolve("cgnet", "standard", {})
     network = nnx.eval_shape(lambda: Network(experiment.network, 2, nnx.Rngs(0)))
-    trained = nnx.state(network, network_stages._trainable(experiment, network))
+    trained = nnx.state(network, freezing.trainable(network, experiment.train, 160))
     assert set(trained["encoder"]["backbone"]) == {"layer2", "layer3", "layer4"}
     assert "head" in trained
     assert [experiment.train.for_rows(n).epochs for n in (25, 400, 10**6)] == [40, 20, 1]

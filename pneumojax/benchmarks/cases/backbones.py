@@ -33,6 +33,9 @@ TORCHVISION = {
     "shufflenet_v2": "shufflenet_v2_x1_0",
     "squeezenet": "squeezenet1_1",
 }
+# One of each family of the `foundation` recipe. The others differ in size alone.
+FOUNDATION = {"dinov2_small": "vit_small_patch14_dinov2", "convnext_tiny": "convnext_tiny"}
+FINE_TUNED_BATCH = 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -105,14 +108,44 @@ class Pass(Case):
         return 0 if np.isfinite(result).all() else math.inf
 
 
-def cases(scale: float) -> list[Case]:
-    from pneumojax.backbones.ops.forms import Precision, fastest_precision
+@dataclasses.dataclass(frozen=True)
+class FoundationPass(Pass):
+    """As the `foundation` recipe runs: a step trains the later half of the blocks."""
+
+    @property
+    def sides(self) -> dict[str, str]:
+        ours = "network" if self.train else "streamed"
+        return {OURS: f"jax_networks.{ours}", "timm": "torch_networks.network"}
+
+    def work(self) -> tuple[int, int]:
+        """XLA's count for a pass. The later half's gradients take as much again."""
+        import jax
+        from flax import nnx
+
+        from pneumojax.backbones import Network
+        from pneumojax.backbones.ops.forms import tracing
+
+        with tracing(plain=True):
+            network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
+            lowered = jax.jit(lambda net, x: net(x)).trace(network, self.inputs()[0])
+        cost: Any = lowered.lower(lowering_platforms=("cpu",)).cost_analysis()
+        return round(cost["flops"]) * (1 + self.train), 0
+
+
+def names() -> list[str]:
     from pneumojax.backbones.registry import BUILT_IN
 
-    size = max(2, round(32 * scale))
-    kinds = itertools.product(sorted(BUILT_IN), (False, True), get_args(Precision))
-    return [
-        Pass(name, train, size, precision=precision)
-        for name, train, precision in kinds
-        if precision in ("float32", fastest_precision())
-    ]
+    return sorted(name for name, kind in BUILT_IN.items() if name in FOUNDATION or not kind.depth)
+
+
+def cases(scale: float) -> list[Case]:
+    from pneumojax.backbones.ops.forms import Precision, fastest_precision
+
+    def case(name: str, train: bool, precision: Precision) -> Pass:
+        size = max(2, round((FINE_TUNED_BATCH if train and name in FOUNDATION else 32) * scale))
+        if name in FOUNDATION:
+            return FoundationPass(name, train, size, 224, precision)
+        return Pass(name, train, size, precision=precision)
+
+    precisions = [p for p in get_args(Precision) if p in ("float32", fastest_precision())]
+    return [case(*kind) for kind in itertools.product(names(), (False, True), precisions)]

@@ -20,6 +20,7 @@ NAMES = {
     "decoding": "decoding",
     "first": "whole command, first run",
     "again": "whole command, only k changed",
+    "foundation": "fine-tuning DINOv2, folder to report",
 }
 
 
@@ -30,9 +31,10 @@ class Command(Case):
     The files are synthetic and the weights are drawn, so a result need only be whole.
     """
 
-    kind: Literal["decoding", "first", "again"]
+    kind: Literal["decoding", "first", "again", "foundation"]
     images: int
     image_size: int = 224
+    precision: str = "float32"
     timing = "job"
 
     @property
@@ -41,6 +43,8 @@ class Command(Case):
 
     @property
     def sides(self) -> dict[str, str]:
+        if self.kind == "foundation":
+            return {OURS: "commands.foundation", "timm": "torch_foundation.command"}
         function = "decode" if self.kind == "decoding" else "command"
         return {OURS: f"commands.{function}", "torchvision": f"torch_pipeline.{function}"}
 
@@ -48,6 +52,11 @@ class Command(Case):
         self.extraction.check()
         if not FEWEST_IMAGES <= self.images <= 100_000:
             raise InputError(f"The size images must be from {FEWEST_IMAGES} to 100,000.")
+
+    @property
+    def trained_images(self) -> int:
+        """What `foundation` is given to train on: about one pass over the training files."""
+        return self.images * 4 // 5
 
     @property
     def extraction(self) -> Pass:
@@ -92,5 +101,8 @@ def _draw(root: Path, count: int) -> None:
 
 
 def cases(scale: float) -> list[Case]:
+    from pneumojax.backbones.ops.forms import fastest_precision
+
     images = max(FEWEST_IMAGES, round(5856 * scale))
-    return [Command("decoding", images), Command("first", images), Command("again", images)]
+    tuning = Command("foundation", images, precision=fastest_precision())
+    return [Command("decoding", images), Command("first", images), Command("again", images), tuning]

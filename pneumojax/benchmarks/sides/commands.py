@@ -33,31 +33,48 @@ def decode(case: Command) -> Timed:
     return Timed(found.pool[:, 0, 0], seconds)
 
 
-def command(case: Command) -> Timed:
-    cache, data = _cache(case, empty=case.kind == "first"), case.folder()
-    file, out = data.with_name("resnet18.safetensors"), cache / "run"
-    drawn = drawn_weights(lambda: Network(NetworkConfig(), 2, nnx.Rngs(0)))
+def _weights_file(case: Command, backbone: str) -> Path:
+    """Drawn weights, under PyTorch's names."""
+    drawn = drawn_weights(lambda: Network(NetworkConfig(backbone), 2, nnx.Rngs(0)))
     as_torch = {}
     for name, array in drawn.items():
         module, _, leaf = name.removeprefix("encoder.backbone.").rpartition(".")
         theirs = f"{module}.{weights.TORCH_NAMES.get(leaf, leaf)}"
-        as_torch[theirs] = array.transpose(3, 2, 0, 1) if array.ndim == 4 else array
-    weights.save(file, as_torch)
+        axes = (-1, -2, *range(array.ndim - 2))
+        as_torch[theirs] = array.transpose(axes) if leaf == "kernel" else array
+    weights.save(file := case.folder().with_name(f"{backbone}.safetensors"), as_torch)
+    return file
 
-    def run(k: int) -> float:
-        line = [sys.executable, "-m", "pneumojax", "run", "cgnet", "--preset", "quick"]
-        line += ["--data", str(data), "--image-size", str(case.image_size), "--out", str(out)]
-        line += ["--set", f"network.weights={file}", "--set", f"graph.k={k}", "--overwrite"]
-        start = time.perf_counter()
-        subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - start
+
+def _run(case: Command, out: Path, recipe: str, preset: str, *settings: str) -> Timed:
+    line = [sys.executable, "-m", "pneumojax", "run", recipe, "--preset", preset, "--overwrite"]
+    line += ["--data", str(case.folder()), "--image-size", str(case.image_size), "--out", str(out)]
+    start = time.perf_counter()
+    subprocess.run(
+        [*line, *(f"--set={s}" for s in settings)], check=True, stdout=subprocess.DEVNULL
+    )
+    seconds, table = time.perf_counter() - start, pd.read_csv(out / "predictions.csv")
+    return Timed(table["p_pneumonia"][table["split"] == "test"].to_numpy(), seconds)
+
+
+def foundation(case: Command) -> Timed:
+    out, file = _cache(case, empty=True) / "foundation", _weights_file(case, "dinov2_small")
+    settings = (f"network.weights={file}", f"train.images={case.trained_images}")
+    return _run(case, out, "foundation", "standard", *settings)
+
+
+def command(case: Command) -> Timed:
+    cache, file = _cache(case, empty=case.kind == "first"), _weights_file(case, "resnet18")
+    out = cache / "run"
+
+    def run(k: int) -> Timed:
+        return _run(case, out, "cgnet", "quick", f"network.weights={file}", f"graph.k={k}")
 
     if case.kind == "again" and not out.exists():
         run(4)
     # A k that an earlier round has compiled for would flatter the figure.
     rounds = len(list(cache.glob("round-*")))
-    seconds = run(4 if case.kind == "first" else 8 + rounds)
+    found = run(4 if case.kind == "first" else 8 + rounds)
     if case.kind == "again":
         (cache / f"round-{rounds}").touch()
-    table = pd.read_csv(out / "predictions.csv")
-    return Timed(table["p_pneumonia"][table["split"] == "test"].to_numpy(), seconds)
+    return found

@@ -13,7 +13,8 @@ from pneumojax.backbones.ops import forms
 from pneumojax.backbones.ops.convolution import convolve
 from pneumojax.benchmarks.cases.backbones import Pass
 from pneumojax.benchmarks.cases.convolutions import Convolution
-from pneumojax.training import Examples, TrainConfig, start, step
+from pneumojax.data.dataset import Rows
+from pneumojax.training import Examples, NetworkTraining, freezing, in_batches, start, step
 from pneumojax.training.classification import as_loss
 from pneumojax.training.config import make_optimizer
 
@@ -40,19 +41,30 @@ def drawn_weights(build: Callable[[], Network]) -> dict[str, np.ndarray]:
     return arrays
 
 
-def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
+def _drawn(case: Pass) -> Network:
     def build() -> Network:
         return Network(case.config, 2, nnx.Rngs(0))
 
-    model = weights.from_arrays(build, drawn_weights(build))
+    return weights.from_arrays(build, drawn_weights(build))
+
+
+def streamed(case: Pass, images: Array, labels: Array) -> Callable[[], np.ndarray]:
+    """In the small batches by which a run extracts features."""
+    return functools.partial(in_batches, _drawn(case), Rows.all_of(np.asarray(images)))
+
+
+def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
+    model = _drawn(case)
     graph, params, fixed = nnx.split(model, nnx.Param, ...)  # type: ignore[misc]
     if not case.train:
         forward = forms.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))
         return lambda: forward(params, fixed, images)
-    config = TrainConfig(learning_rate=1e-4, schedule="constant")
+    blocks = model.encoder.backbone.depth // 2
+    config = NetworkTraining(learning_rate=1e-4, schedule="constant", blocks=blocks or None)
+    trainable = freezing.trainable(model, config, case.image_size)
     optimizer = make_optimizer(config, 1)
     advance = forms.jit(functools.partial(step, as_loss(None), optimizer), donate_argnums=0)
-    state = jax.jit(start, static_argnums=1)(model, optimizer)
+    state = jax.jit(lambda model: start(model, optimizer, trainable))(model)
     batch, key = Examples(images, labels), jax.random.key(0)
 
     def train() -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from pneumojax.benchmarks.cases.backbones import TIMM, TORCHVISION, Pass
+from pneumojax.benchmarks.cases.backbones import FOUNDATION, TIMM, TORCHVISION, Pass
 from pneumojax.benchmarks.sides.torch_papers import NETWORKS
 
 
@@ -33,8 +33,38 @@ def torchvision_features(backbone: str) -> tuple[nn.Module, nn.Module]:
     return model, nn.Sequential(*(m for name, m in model.named_children() if name not in heads))
 
 
+class Pooled(nn.Module):
+    """A transformer or a ConvNeXt of timm, from images to the vectors that ours give."""
+
+    def __init__(self, backbone: str, size: int):
+        super().__init__()
+        self.has_tokens = "vit" in (name := FOUNDATION[backbone])
+        options = {"img_size": size} if self.has_tokens else {}
+        self.model = vision_library("timm").create_model(name, num_classes=0, **options)
+        self.width = self.model.num_features * (1 + self.has_tokens)
+
+    def forward(self, images: Tensor) -> Tensor:
+        if not self.has_tokens:
+            return self.model(images)
+        tokens = self.model.forward_features(images)
+        return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
+
+    def later_half(self) -> list[nn.Parameter]:
+        """Freeze the rest, and return the parameters that are still trained."""
+        model = self.model.requires_grad_(False)
+        if self.has_tokens:
+            later = [*model.blocks[len(model.blocks) // 2 :], model.norm]
+        else:
+            later = [*model.stages[2].blocks[3:], model.stages[3], model.head]
+        return list(nn.ModuleList(later).requires_grad_().parameters())
+
+
 def network(case: Pass, images: Tensor, labels: Tensor) -> Callable[[], Tensor]:
-    if case.backbone in TIMM:
+    model: Any
+    if case.backbone in FOUNDATION:
+        model = features = Pooled(case.backbone, case.image_size)
+        model.later_half()
+    elif case.backbone in TIMM:
         model = vision_library("timm").create_model(TIMM[case.backbone], num_classes=0)
         features = model.forward_features
     elif case.backbone in NETWORKS:
@@ -50,7 +80,8 @@ def network(case: Pass, images: Tensor, labels: Tensor) -> Callable[[], Tensor]:
     def forward() -> Tensor:
         x = (images[..., None] / 64 - 2).expand(-1, -1, -1, 3).contiguous().permute(0, 3, 1, 2)
         with autocast:
-            return head(features(x).mean((2, 3))).float()
+            found = features(x)
+            return head(found.mean((2, 3)) if found.ndim == 4 else found).float()
 
     with torch.no_grad():
         forward()  # This gives the head its width.

@@ -23,7 +23,7 @@ SPLITS = ("train", "val", "test")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def _loader(folder: Path, size: int) -> Any:
+def loader(folder: Path, size: int) -> Any:
     """Grey files stay grey until they are small. ImageFolder's default makes them RGB first."""
     from PIL import Image
 
@@ -37,14 +37,18 @@ def _loader(folder: Path, size: int) -> Any:
 
 def decode(case: Command) -> Timed:
     folder, start = case.folder(), time.perf_counter()
-    loaders = (_loader(folder / split, case.image_size) for split in SPLITS)
-    corners = [images[:, 0, 0, 0].clone() for loader in loaders for images, _ in loader]
+    loaders = (loader(folder / split, case.image_size) for split in SPLITS)
+    corners = [images[:, 0, 0, 0].clone() for batches in loaders for images, _ in batches]
     return Timed(torch.cat(corners), time.perf_counter() - start)
 
 
 def command(case: Command) -> Timed:
+    return timed_script(__name__, case)
+
+
+def timed_script(module: str, case: Command, *arguments: str) -> Timed:
     folder, start = case.folder(), time.perf_counter()
-    line = [sys.executable, "-m", __name__, str(folder), str(case.image_size)]
+    line = [sys.executable, "-m", module, str(folder), str(case.image_size), *arguments]
     subprocess.run(line, check=True)
     return Timed(np.load(folder.with_name("result.npy")), time.perf_counter() - start)
 
@@ -86,7 +90,7 @@ def _chains(x: dict[str, Tensor], labels: dict[str, Tensor]) -> dict[str, dict[s
     }
 
 
-def _report(folder: Path, truth: np.ndarray, outputs: dict[str, np.ndarray]) -> None:
+def report(folder: Path, truth: np.ndarray, outputs: dict[str, np.ndarray]) -> None:
     from matplotlib.figure import Figure
     from sklearn import calibration, metrics
 
@@ -120,7 +124,7 @@ def main(folder: Path, size: int) -> None:
     with torch.no_grad():
         for split in SPLITS:
             vectors, classes = [], []
-            for images, own in _loader(folder / split, size):
+            for images, own in loader(folder / split, size):
                 colour = (images.to(DEVICE) / 64 - 2).expand(-1, 3, -1, -1)
                 vectors.append(network(colour.contiguous(memory_format=torch.channels_last)))
                 classes.append(own.to(DEVICE))
@@ -130,7 +134,7 @@ def main(folder: Path, size: int) -> None:
     for name, parts in _chains({s: head[0](x[s]) for s in SPLITS}, labels).items():
         gnet = _trained(parts["train"], labels["train"], 32, 40)
         outputs[name] = gnet(parts["test"]).softmax(1)[:, 1].cpu().numpy()
-    _report(folder, labels["test"].cpu().numpy(), outputs)
+    report(folder, labels["test"].cpu().numpy(), outputs)
 
 
 if __name__ == "__main__":

@@ -9,11 +9,13 @@ from typing import Any
 import pandas as pd
 
 from pneumojax import metrics
+from pneumojax.backbones import weights
 from pneumojax.core import cache, outputs, settings
 from pneumojax.core.errors import Diverged, InputError, listing
 from pneumojax.core.progress import log
 from pneumojax.core.steps import SORTED
 from pneumojax.data import sources
+from pneumojax.metrics.seeds import gains, widened
 from pneumojax.pipeline import effects, storage
 from pneumojax.pipeline.ablation.grid import Cell, Grid
 from pneumojax.pipeline.ablation.outcomes import compute, share
@@ -148,7 +150,7 @@ def _place(
         except InputError as error:
             skipped.append({"values": cell.values, "reason": str(error)})
             continue
-        parent = Path(network.weights).expanduser().is_dir() and (network.weights, network.backbone)
+        parent = weights.is_a_run(network) and (network.weights, network.backbone)
         key = (experiment.data, experiment.split, network.image_size, parent)
         if key not in prepared:
             prepared[key] = prepare(experiment, source, test)
@@ -192,7 +194,7 @@ def _contents(placed: Sequence[Placed], seeds: list[int], sorted_control: bool) 
     found = []
     for cell, study in placed:
         used = effects.in_effect(cell.experiment, study.dataset.inputs.are_images)
-        origin = cache.fingerprint(data[id(study)], used | {"seed": None})
+        origin = cache.fingerprint(data[id(study)], used | {"seed": None, "seeds": None})
         found += [
             cache.fingerprint(origin, seed, split, name)[:12]
             for seed in seeds
@@ -219,13 +221,16 @@ def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
     for name, control in controls.items():
         found[name] = control.figures()
         for split, figures in found[name].items():
-            gain = metrics.difference(own.samples[split], control.samples[split])
-            figures["result_minus_control"] = gain
+            each = gains(own.scored[split], control.scored[split])
+            samples = widened(own.samples[split], each)
+            figures["result_minus_control"] = metrics.difference(samples, control.samples[split])
     return found
 
 
 def _notes(placed: Sequence[Placed], one_split: bool, typed: Collection[str]) -> list[str]:
     notes = [note for study in studies(placed) for note in study.notes]
+    starts = {(id(study), cell.experiment.network): (cell, study) for cell, study in placed}
+    notes += [note for cell, study in starts.values() for note in study.exposure(cell.experiment)]
     idle = [effects.idle(cell.experiment, s.dataset.inputs.are_images) for cell, s in placed]
     for key in [*placed[0][0].values, *typed]:
         reasons = [own[key] for own in idle if key in own]

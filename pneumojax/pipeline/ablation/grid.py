@@ -25,7 +25,7 @@ class Cell(NamedTuple):
     experiment: Experiment
 
     def with_seed(self, seed: int) -> Experiment:
-        return dataclasses.replace(self.experiment, seed=seed)
+        return dataclasses.replace(self.experiment, seed=seed, seeds=1)
 
 
 class Grid(NamedTuple):
@@ -44,13 +44,13 @@ def make_grid(
     resolve: Callable[[Mapping[str, Any]], Experiment],
     vary: Mapping[str, Iterable[Any]],
     cells: Cells | None,
-    seeds: int,
+    seeds: int | None,
 ) -> Grid:
     """Each listed cell with each combination of the varied values.
 
     Args:
         resolve: From a cell's changes to its experiment.
-        seeds: How many, counting up from the experiment's own.
+        seeds: How many, counting up from the experiment's own. By default, its `seeds`.
     """
     listed = [{}] if cells is None else _read(cells) if isinstance(cells, Path) else list(cells)
     listed = [settings.flatten(cell) for cell in listed]
@@ -60,8 +60,10 @@ def make_grid(
         raise InputError(f"{', '.join(twice)} is both varied and set by the cells. Drop one.")
     if not (keys := keys + list(options)) or not listed:
         raise InputError("Nothing is varied. Add --vary KEY=V1,V2 or --cells FILE.")
-    if "seed" in keys:
+    if {"seed", "seeds"} & {*keys}:
         raise InputError("Give the number of seeds with --seeds, and the first with --seed.")
+    if seeds is None:
+        seeds = resolve({key: values[0] for key, values in options.items()} | dict(listed[0])).seeds
     count = len(listed) * math.prod(map(len, options.values())) * seeds
     if not 1 <= count <= MOST_RUNS:
         raise InputError(f"Cells times seeds must be from 1 to {MOST_RUNS:,}; got {count:,}.")

@@ -15,7 +15,7 @@ from pneumojax.core.errors import Diverged
 from pneumojax.core.steps import SORTED
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.pipeline.experiment import Experiment
-from pneumojax.pipeline.stages.chain import RESULT, Chain, chains
+from pneumojax.pipeline.stages.chain import RESULT, Chain, chains, own_chain
 from pneumojax.pipeline.stages.network_stages import environment
 from pneumojax.pipeline.stages.study import Study, keys
 from pneumojax.pipeline.stages.sweep import sweep
@@ -52,6 +52,7 @@ def _by_features(jobs: Sequence[Job]) -> list[list[int]]:
             e.loss,
             e.supervision,
             e.texture,
+            own_chain(e).learns,
         )
         groups.setdefault((id(job.study), network), []).append(number)
     return list(groups.values())

@@ -16,7 +16,7 @@ from pneumojax.core import outputs
 from pneumojax.core.errors import InputError, unknown
 from pneumojax.data.classes import encode
 from pneumojax.data.linking import components, sharing
-from pneumojax.metrics import significance
+from pneumojax.metrics import seeds, significance
 from pneumojax.pipeline import migration, storage
 from pneumojax.report import comparison as page
 
@@ -38,6 +38,7 @@ class _Run:
     record: dict[str, Any]
     metrics: dict[str, Any]
     table: pd.DataFrame  # predictions.csv, with what rows.csv adds.
+    by_seed: dict[str, dict[str, np.ndarray]]  # For each split, each single model's figures.
 
 
 def compare(
@@ -55,17 +56,24 @@ def compare(
     if split not in SPLITS:
         raise unknown("split", split, SPLITS)
     scored = _aligned(runs, split)
-    pairs = [
-        {
-            "first": a,
-            "second": b,
-            "difference": metrics.difference(scored[a].samples, scored[b].samples),
+    samples = {
+        run.name: seeds.widened(scored[run.name].samples, run.by_seed.get(split, {}), draw)
+        for draw, run in enumerate(runs)
+    }
+    pairs = []
+    for a, b in itertools.combinations(scored, 2):
+        tests = {
             "delong_p": significance.delong(scored[a], scored[b]),
             "mcnemar_p": significance.mcnemar(scored[a], scored[b]),
         }
-        for a, b in itertools.combinations(scored, 2)
-    ]
-    for test in ("delong_p", "mcnemar_p"):
+        if any(run.by_seed for run in runs):
+            # Those two tests know nothing of seeds, and the bootstrap is loose with few patients.
+            for metric, p in zip(("auc", "accuracy"), list(tests.values()), strict=True):
+                both = (p, seeds.p_value(samples[a][metric] - samples[b][metric]))
+                tests[f"{metric}_seeds_p"] = None if None in both else max(both)  # type: ignore[type-var]
+        gap = metrics.difference(samples[a], samples[b])
+        pairs.append({"first": a, "second": b, "difference": gap, **tests})
+    for test in tests:
         adjusted = significance.holm([pair[test] for pair in pairs])  # type: ignore[misc]
         for pair, p in zip(pairs, adjusted, strict=True):
             pair[f"{test}_holm"] = p
@@ -98,7 +106,13 @@ def _read(folder: Path, name: str) -> _Run:
         table = table.astype({f"p_{name}": float for name in found["classes"]})
         facts = migration.dataset_facts(record["dataset"], table["id"].tolist())
         kept = {key: record.get(key) for key in ("recipe", "preset", "command")}
-        return _Run(name, kept | {"dataset": facts}, found, table)
+        by_seed = {
+            split: {m: np.array([one[m] for one in each], float) for m in ("accuracy", "auc")}
+            for split in SPLITS
+            if (each := (found[split] or {}).get("seeds"))
+        }
+        kept["seeds"] = max((len(each["auc"]) for each in by_seed.values()), default=1)
+        return _Run(name, kept | {"dataset": facts}, found, table, by_seed)
     except pd.errors.MergeError as error:
         raise InputError(f"Rows of {folder} share an id. Run it with distinct `ids`.") from error
     except (FileNotFoundError, ValueError, KeyError, TypeError) as error:

@@ -13,7 +13,7 @@ from pneumojax.core.progress import log
 from pneumojax.data import Dataset, classes, sources
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.metrics import decision
-from pneumojax.pipeline import migration, seen, storage
+from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import NEW_SITE
@@ -34,7 +34,7 @@ def evaluate(
     other_patients: bool = False,
     overwrite: bool = False,
 ) -> results.Results:
-    target = OutputFolder(out, FILES, report.FIGURE_FILES, migration.FILES)
+    target = OutputFolder(out, FILES, report.FIGURE_FILES, (*migration.FILES, results.BY_SEED))
     target.check(overwrite)
     model = storage.load_model(run, reading)
     size, own = model.experiment.network.image_size, model.experiment.data
@@ -45,7 +45,9 @@ def evaluate(
     labels = classes.encode(dataset.labels, model.classes)
     memory, gaps = migration.memory(model.seen, run, dataset)
     rows, notes = _unseen(memory, dataset, other_patients)
+    trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
+    notes += exposure.notes(exposure.recorded(trained), dataset, rows)
     if new := model.new_sites(dataset)[rows].sum():
         notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
     for note in notes:
@@ -56,12 +58,16 @@ def evaluate(
         for n, c in chains(model.experiment).items()
         if not c.is_baseline or n in model.folds[0].states
     }
-    decided = model.decide(scored, stored)
+    votes = model.votes(stored, None, model.features(scored, None))
     for name in (name for name, chain in stored.items() if chain.is_baseline):
-        given = decided[name].probabilities, scored.sites, labels[rows]
+        given = decision.averaged(votes[name]).probabilities, scored.sites, labels[rows]
         told = site_control.at_new_sites(model.new_sites(scored, name=name), *given)
-        decided[name] = decision.decide({}, told)
-    trained, _ = storage.read_config(run / "config.json")
+        votes[name] = [decision.Vote(told, None)] * len(votes[name])
+    seeds = model.experiment.seeds
+    decided, *each = (
+        {name: decision.averaged(own[chosen]) for name, own in votes.items()}
+        for chosen in (slice(None), *(slice(n, None, seeds) for n in range(seeds)))
+    )
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
         "command": command,
@@ -76,7 +82,7 @@ def evaluate(
     )
     with target.write(overwrite) as folder:
         write_json(folder / "evaluation.json", record)
-        test = results.HeldOut(rows, np.zeros_like(rows), decided)
+        test = results.HeldOut(rows, np.zeros_like(rows), decided, each)
         written = results.write_results(folder, model, dataset, {"test": test}, about)
     return results.Results(out, *written)
 

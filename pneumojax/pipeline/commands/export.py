@@ -27,14 +27,22 @@ def of_backbone(source: sources.Source, experiment: Experiment) -> dict[str, np.
 
 
 def of_run(
-    source: sources.Source, run: Path, fold: int | None, reading: Mapping[str, Any]
+    source: sources.Source,
+    run: Path,
+    fold: int | None,
+    seed: int | None,
+    reading: Mapping[str, Any],
 ) -> dict[str, np.ndarray]:
     """What a trained model gives its transforms, with a mark on the rows that it has seen."""
     model = storage.load_model(run, reading)
     if model.feature_width:
         raise InputError(f"{run} was trained on features, so it makes none of its own.")
-    if fold is None and len(model.folds) > 1:
+    if fold is None and model.fold_count > 1:
         raise InputError(f"Each fold of {run} has features of its own. Choose one with --fold.")
+    seeds = [single.seed for single in model.experiment.each_seed()]
+    if seed not in seeds and (seed is not None or len(seeds) > 1):
+        raise InputError(f"{run} has features for each of the seeds {seeds}. Choose with --seed.")
+    network = model.chosen(fold)[0 if seed is None else seeds.index(seed)].network
     dataset = _images(source, model.experiment)
     memory, gaps = migration.memory(model.seen, run, dataset)
     for gap in gaps:
@@ -43,8 +51,7 @@ def of_run(
     dataset = dataclasses.replace(dataset, fitted=fitted)
     if (dataset.splits == "").all() and fitted.any() and not fitted.all():
         dataset = dataclasses.replace(dataset, splits=np.where(fitted, "train", "test"))
-    network = model.chosen(fold)[0].network
-    return _described(to_features(model.experiment, dataset, network, True).vectors, dataset)
+    return _described(to_features(model.experiment, dataset, network).vectors, dataset)
 
 
 def _images(source: sources.Source, experiment: Experiment) -> Dataset:

@@ -5,6 +5,7 @@ import importlib.metadata
 import os
 import platform
 import statistics
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,22 +23,29 @@ from pneumojax.data.classes import encode
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided
+from pneumojax.metrics.seeds import gains, widened
 from pneumojax.pipeline import effects, seen
 from pneumojax.pipeline.explain import heat
 from pneumojax.pipeline.model import FAR, Model, prediction_table
 from pneumojax.pipeline.stages.chain import RESULT
 
-FILES = ("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv")
+BY_SEED = "seeds.csv"
+FILES = ("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv", BY_SEED)
 USUALLY_UNFAMILIAR = 0.05
 LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
 
 
 class HeldOut(NamedTuple):
-    """One split, over all folds: its rows, their folds, and each chain's or control's output."""
+    """One split, over all folds: its rows, their folds, and each chain's or control's output.
+
+    Attributes:
+        decided: Of the mean over the seeds.
+    """
 
     rows: np.ndarray
     folds: np.ndarray
     decided: dict[str, Decided]
+    by_seed: list[dict[str, Decided]]
 
     def own_folds(self) -> list[int | None]:
         """An evaluation averages the folds' models, so its rows have no fold of their own."""
@@ -80,13 +88,19 @@ def write_results(
     """Write `FILES`. The last split of `held_out` is the one that the report leads with."""
     labels, groups = encode(dataset.labels, model.classes), link_groups(dataset)
     positive = model.classes.index(model.positive)
+
+    def as_scored(split: str, decided: Decided) -> metrics.Scored:
+        rows = held_out[split].rows
+        return metrics.Scored(labels[rows], decided[0], groups[rows], positive, decided[1])
+
+    def by_seed(split: str, name: str) -> list[metrics.Scored]:
+        return [as_scored(split, decided[name]) for decided in held_out[split].by_seed]
+
     scored = {
-        split: {
-            name: metrics.Scored(labels[part.rows], p, groups[part.rows], positive, predicted)
-            for name, (p, predicted) in part.decided.items()
-        }
+        split: {name: as_scored(split, decided) for name, decided in part.decided.items()}
         for split, part in held_out.items()
     }
+    seeds = [single.seed for single in model.experiment.each_seed()]
     *_, reported = held_out
     sites = {split: dataset.sites[part.rows] for split, part in held_out.items()}
 
@@ -94,10 +108,14 @@ def write_results(
         rows = scored[split][name]
         found = metrics.summarise(rows)
         if name != RESULT:
-            found["result_minus_control"] = metrics.difference(
-                scored[split][RESULT].samples, rows.samples
-            )
-        elif len(model.classes) > 2:
+            each = gains(by_seed(split, RESULT), by_seed(split, name))
+            own = widened(scored[split][RESULT].samples, each)
+            found["result_minus_control"] = metrics.difference(own, rows.samples)
+        if name == RESULT and len(seeds) > 1:
+            singles = [metrics.summarise(one) for one in by_seed(split, name)]
+            found["seeds"] = [{"seed": s} | one for s, one in zip(seeds, singles, strict=True)]
+            found["over_seeds"] = _spreads(singles, "seeds")
+        if name == RESULT and len(model.classes) > 2:
             found["against_the_rest"] = dict(zip(model.classes, _each_class(rows), strict=True))
         if (sites[split] != "").any() and (name == RESULT or split == reported):
             found["sites"] = _by_site(rows, sites[split], split)
@@ -134,16 +152,22 @@ def write_results(
         summary["folds"] = [
             metrics.summarise(own.take(held_out[reported].folds == f)) for f in folds
         ]
-        summary["over_folds"] = {name: _spread(summary["folds"], name) for name in metrics.METRICS}
+        summary["over_folds"] = _spreads(summary["folds"], "folds")
         for fold, name in zip(summary["folds"], about.fold_names, strict=False):
             fold["site"] = name
-    table = pd.concat(
-        [_table(split, part, dataset, model) for split, part in held_out.items()], ignore_index=True
-    )
-    if len(folds) == 1:
-        table = table.drop(columns="fold")
+
+    def predictions(chosen: Callable[[HeldOut], dict[str, Decided]], **more: int) -> pd.DataFrame:
+        parts = [
+            _table(part, chosen(part)[RESULT], dataset, model, split=split, **more)
+            for split, part in held_out.items()
+        ]
+        return pd.concat(parts, ignore_index=True).drop(columns=["fold"] * (len(folds) == 1))
+
     outputs.write_json(folder / "metrics.json", summary)
-    outputs.write_csv(folder / "predictions.csv", table)
+    outputs.write_csv(folder / "predictions.csv", table := predictions(lambda part: part.decided))
+    if len(seeds) > 1:
+        singles = [predictions(lambda p, n=n: p.by_seed[n], seed=s) for n, s in enumerate(seeds)]  # type: ignore[misc]
+        outputs.write_csv(folder / BY_SEED, pd.concat(singles))
     outputs.write_csv(folder / "rows.csv", _rows(dataset, groups))
     used = effects.in_effect(model.experiment, dataset.inputs.are_images)
     site_counts = {
@@ -192,14 +216,17 @@ def _each_class(scored: metrics.Scored) -> list[dict[str, Any]]:
     return found
 
 
-def _spread(folds: list[dict[str, Any]], metric: str) -> dict[str, Any]:
-    """Over the folds in which the metric is defined."""
-    values = [fold[metric] for fold in folds if fold[metric] is not None]
-    return {
-        "folds": len(values),
-        "mean": statistics.mean(values) if values else None,
-        "sd": statistics.stdev(values) if len(values) > 1 else None,
-    }
+def _spreads(parts: list[dict[str, Any]], kind: str) -> dict[str, Any]:
+    """Each metric over the folds or seeds in which it is defined."""
+    found = {}
+    for metric in metrics.METRICS:
+        values = [part[metric] for part in parts if part[metric] is not None]
+        found[metric] = {
+            kind: len(values),
+            "mean": statistics.mean(values) if values else None,
+            "sd": statistics.stdev(values) if len(values) > 1 else None,
+        }
+    return found
 
 
 def _rows(dataset: Dataset, groups: np.ndarray) -> pd.DataFrame:
@@ -231,8 +258,10 @@ def _absent_classes(
     ]
 
 
-def _table(split: str, part: HeldOut, dataset: Dataset, model: Model) -> pd.DataFrame:
+def _table(
+    part: HeldOut, decided: Decided, dataset: Dataset, model: Model, **columns: object
+) -> pd.DataFrame:
     order = np.argsort(part.rows, kind="stable")
-    rows, decided = part.rows[order], Decided(*(column[order] for column in part.decided[RESULT]))
-    columns = {"split": split, "fold": part.folds[order], "label": dataset.labels[rows]}
+    rows, decided = part.rows[order], Decided(*(column[order] for column in decided))
+    columns |= {"fold": part.folds[order], "label": dataset.labels[rows]}
     return prediction_table(dataset.ids[rows], decided, model.classes, **columns)

@@ -12,7 +12,7 @@ from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
 from pneumojax.data import sources, splits
 from pneumojax.metrics import decision
-from pneumojax.pipeline import effects, migration, storage
+from pneumojax.pipeline import effects, exposure, migration, storage
 from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.experiment import Experiment
@@ -42,7 +42,7 @@ def run(
         typed: The settings that the user gave. The run says so if one has no effect.
     """
     inside = storage.MODEL_FILES + report.FIGURE_FILES
-    target = OutputFolder(out, FILES, inside, migration.FILES)
+    target = OutputFolder(out, FILES, inside, (*migration.FILES, results.BY_SEED))
     target.check(overwrite)
     study = prepare(experiment, source, test)
     experiment = dataclasses.replace(experiment, data=study.selection)
@@ -50,19 +50,19 @@ def run(
     for key in filter(idle.__contains__, typed):
         study.notes.append(f"{key} has no effect, because {idle[key]}.")
         log.warning(study.notes[-1])
+    for note in study.exposure(experiment):
+        study.notes.append(note)
+        log.warning(note)
     model, outcomes = fitting.fit(experiment, study)
     described = {**record, **results.provenance(study.dataset)}
-    if (
-        model.folds[0].network
-        and not study.parent
-        and (found := weights.origin(experiment.network))
-    ):
-        described["weights"] = found
+    if model.folds[0].network and experiment.network.weights != "random":
+        file = {} if study.parent else weights.origin(experiment.network)
+        described["weights"] = file | {"trained_on": exposure.trained_on(experiment.network)}
     log.info("Writing the report")
     with target.write(overwrite) as folder:
         storage.write_config(folder / "config.json", experiment, described)
         storage.save_model(folder / "model", model)
-        pooled = {name: _pool(name, study, outcomes) for name in study.held_out}
+        pooled = {name: _pool(name, study, outcomes, experiment.seeds) for name in study.held_out}
         about = _about(described, model, study, outcomes)
         written = results.write_results(folder, model, study.dataset, pooled, about)
     return results.Results(out, *written)
@@ -91,11 +91,16 @@ def _about(
     )
 
 
-def _pool(split: str, study: Study, outcomes: list[FittedFold]) -> results.HeldOut:
-    return results.HeldOut(
-        *study.pooled(split),
-        {
-            name: decision.joined(outcome.decided[name][split] for outcome in outcomes)
-            for name in outcomes[0].decided
-        },
-    )
+def _pool(split: str, study: Study, outcomes: list[FittedFold], seeds: int) -> results.HeldOut:
+    def joined(chosen: slice) -> dict[str, decision.Decided]:
+        """The mean of some seeds' models, fold after fold."""
+        folds = [outcomes[at : at + seeds][chosen] for at in range(0, len(outcomes), seeds)]
+        return {
+            name: decision.joined(
+                decision.averaged([one.votes[name][split] for one in fold]) for fold in folds
+            )
+            for name in outcomes[0].votes
+        }
+
+    each = [joined(slice(n, n + 1)) for n in range(seeds)]
+    return results.HeldOut(*study.pooled(split), joined(slice(None)), each)

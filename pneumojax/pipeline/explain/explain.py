@@ -70,14 +70,11 @@ def explain(
     # The class to explain is not known until the graph has seen every row. So the network's one
     # pass gives its features and a map for each class that could be called.
     wanted = model.classes if target is None else (tidy(target),)
-    found, pooled = None, [None] * len(model.chosen(fold))
+    found = None
     if heat.networks(model, fold):
         numbers = encode(np.array(wanted), model.classes).tolist()
         found = heat.heat(model, dataset, numbers, fold, method, layer, "Heat maps")
-        pooled = found.vectors  # type: ignore[assignment]
-    features = [
-        model.features(dataset, *pair) for pair in zip(model.chosen(fold), pooled, strict=True)
-    ]
+    features = model.features(dataset, fold, found.vectors if found else ())
     table = model.table(dataset, fold, features)
     joined = neighbors.table(model, run, dataset, fold, features) if has_graph else None
     if found:
@@ -105,7 +102,7 @@ def explain(
             "layer": found and found.layer,
             "steps": describe(model),
             "lacks_rows": joins_rows and not has_graph,
-            "fold": fold or 0 if len(model.folds) > 1 else None,
+            "fold": fold or 0 if model.fold_count > 1 else None,
             "synthetic": dataset.synthetic,
         }
         page.write(staging, about, table, averages, shown, pictures)

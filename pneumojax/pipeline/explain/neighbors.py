@@ -27,8 +27,12 @@ def known(model: Model, run: Path) -> bool:
 def table(
     model: Model, run: Path, dataset: Dataset, fold: int | None, features: list[Features]
 ) -> pd.DataFrame | None:
-    """`COLUMNS`, then the input's `row`, and the neighbour's `image` and `file`."""
-    chain, models = own_chain(model.experiment), model.chosen(fold)
+    """`COLUMNS`, then the input's `row`, and the neighbour's `image` and `file`.
+
+    Of an ensemble, it shows the first seed's graph.
+    """
+    seeds, chain = model.experiment.seeds, own_chain(model.experiment)
+    models, features = model.chosen(fold)[::seeds], features[::seeds]
     given = pd.DataFrame(
         {"id": dataset.ids, "label": "", "site": dataset.sites, "image": image_names(dataset)}
     ).assign(file=pd.Series(dataset.files.tolist(), dtype=object))  # A path need not be UTF-8.

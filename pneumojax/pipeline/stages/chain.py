@@ -44,6 +44,11 @@ class Chain:
         return [name for name, step in self.steps.items() if NO_GRAPH in ask(step, "controls")]
 
     @property
+    def learns(self) -> bool:
+        """Whether it needs the training rows' features, beside a network's output."""
+        return bool(self.transforms) or ask(self.classifier, "learns")
+
+    @property
     def batches(self) -> tuple[int, int] | None:
         return next(filter(None, (ask(step, "batches") for step in self.steps.values())), None)
 

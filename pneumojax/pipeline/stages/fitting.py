@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pneumojax.backbones import weights
 from pneumojax.core.progress import log
 from pneumojax.data.similarity import familiarity
-from pneumojax.metrics.decision import Decided
+from pneumojax.metrics.decision import Vote
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model
@@ -19,19 +20,26 @@ from pneumojax.pipeline.stages.sweep import sweep
 class FittedFold(NamedTuple):
     model: FoldModel
     extracted: Extracted
-    decided: dict[str, dict[str, Decided]]  # By chain or control, then by split.
+    votes: dict[str, dict[str, Vote]]  # By chain or control, then by split.
 
 
 def fit(
     experiment: Experiment, study: Study, controls: bool = True
 ) -> tuple[Model, list[FittedFold]]:
+    """The model, and what was found for each of its `folds`."""
     experiment = dataclasses.replace(experiment, data=study.selection)
     study.check(own_chain(experiment))
-    folds, dataset = [], study.dataset
+    folds, dataset = list[FittedFold](), study.dataset
     for number in range(count := len(study.split.folds)):
         if count > 1:
             log.info("Fold %d (0 to %d)", number, count - 1)
-        folds.append(_fit_fold(experiment, study, number, controls))
+        for single in experiment.each_seed():
+            if experiment.seeds > 1:
+                log.info("Seed %d", single.seed)
+            folds.append(_fit_fold(single, study, number, controls))
+            first, last = folds[0].model.network, folds[-1].model.network
+            if first and last and last.frozen and weights.are_equal(first.encoder, last.encoder):
+                last.encoder = first.encoder  # It is then held, stored and run once.
     fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
     model = Model(
         experiment,
@@ -53,11 +61,12 @@ def _fit_fold(experiment: Experiment, study: Study, number: int, controls: bool)
     if extracted.unsupervised and controls:
         rounds.append(({"no_supervision": own}, extracted.unsupervised))
     states: dict[str, Any] = {}
-    decided = {}
+    votes = {}
     for named, parts in rounds:
         found = sorted(sweep(list(named.values()), parts, labels, key), key=lambda one: one.number)
         for (name, chain), (_, state, outputs) in zip(named.items(), found, strict=True):
-            rule, decided[name] = study.decide(experiment.decision, chain, number, outputs)
+            rule, decided = study.decide(experiment.decision, chain, number, outputs)
+            votes[name] = {split: Vote(p, rule.get("offsets")) for split, (p, _) in decided.items()}
             if name in stored:
                 states[name] = state | ({DECISION: rule} if rule else {})
     if own.graphs:
@@ -65,4 +74,4 @@ def _fit_fold(experiment: Experiment, study: Study, number: int, controls: bool)
         states[RESULT][TRAINING_ROWS] = {"rows": fold.train, "images": images}
     if (small := study.dataset.thumbnails) is not None:
         states[FAMILIAR] = familiarity.fit(small.take(fold.train), small.take(fold.validation))
-    return FittedFold(FoldModel(extracted.network, states), extracted, decided)
+    return FittedFold(FoldModel(extracted.network, states), extracted, votes)

@@ -17,7 +17,8 @@ from flax import nnx
 from jax import Array
 
 from pneumojax import training
-from pneumojax.backbones import Head, Network, NetworkConfig, inner, weights
+from pneumojax.backbones import Head, Network, NetworkConfig, weights
+from pneumojax.backbones.base import Normalization
 from pneumojax.backbones.network import Encoder
 from pneumojax.backbones.ops import forms
 from pneumojax.core import cache, code, processes
@@ -26,6 +27,7 @@ from pneumojax.data.dataset import Dataset, Features, Rows
 from pneumojax.data.imaging import images as imaging
 from pneumojax.data.preprocessing.texture import haralick
 from pneumojax.data.splits import Fold
+from pneumojax.training import freezing
 
 if TYPE_CHECKING:  # It imports every part, and a change to a classifier must not retrain a network.
     from pneumojax.pipeline.experiment import Experiment
@@ -96,7 +98,7 @@ def _identity(encoder: Encoder) -> tuple[object, ...]:
         (path, name, value)
         for path, module in nnx.iter_modules(encoder)
         for name, value in vars(module).items()
-        if isinstance(value, int | float | str | tuple) and not name.startswith("_")
+        if isinstance(value, int | float | str | tuple | Normalization) and not name.startswith("_")
     ]
     return plain, code.of_class(type(encoder.backbone))
 
@@ -128,18 +130,6 @@ def train_network(
     return [first, _train(second, first[0], dataset, labels, fold, second_key, weight)]
 
 
-def _trainable(experiment: Experiment, network: Network) -> nnx.filterlib.Filter:
-    config, stride = experiment.network, experiment.train.freeze
-    if config.frozen:
-        return nnx.All(nnx.Param, nnx.PathContains("head"))
-    early = inner.early_modules(network.encoder, config.image_size, stride) if stride else set()
-
-    def later(path: tuple[object, ...], _: object) -> bool:
-        return path[0] == "head" or ".".join(map(str, path[2:-1])) not in early
-
-    return nnx.All(nnx.Param, later)
-
-
 def _train(
     experiment: Experiment,
     network: Network,
@@ -150,7 +140,8 @@ def _train(
     supervision: float | None = None,
 ) -> Stage:
     """From the cache, or from the last checkpoint if possible."""
-    config, loss = experiment.network, experiment.loss
+    config, loss, train = experiment.network, experiment.loss, experiment.train
+    size = config.image_size
     # Without augmentation a frozen backbone gives the same vectors in every epoch.
     head_only = config.frozen and not experiment.augment.active
     part: nnx.Module = network.head if head_only else network
@@ -170,10 +161,11 @@ def _train(
             part,
             training.Examples(inputs.take(fold.train), labels[fold.train]),
             training.Examples(inputs.take(fold.validation), labels[fold.validation]),
-            experiment.train,
+            train,
             key,
             name=name + " with supervision" * (supervision is not None),
-            trainable=nnx.Param if head_only else _trainable(experiment, network),
+            trainable=nnx.Param if head_only else freezing.trainable(network, train, size),
+            factor=functools.partial(freezing.rate_factor, network, train),
             augmentation=experiment.augment,
             objective=objective,
             folder=folder / "checkpoints",
@@ -190,7 +182,7 @@ def _train(
         None if supervision is None else (supervision, config.features),
         config.precision == "auto" and forms.fastest_precision(),
         experiment.augment,
-        experiment.train,
+        train,
         (loss, code.of_class(type(loss))),
         np.asarray(jax.random.key_data(key)),
         *(column[rows] for rows in fold[:2] for column in (dataset.digests, labels)),
@@ -214,23 +206,19 @@ def to_features(
     experiment: Experiment,
     dataset: Dataset,
     network: Network | None,
-    cached: bool,
     pooled: np.ndarray | None = None,
 ) -> Features:
     """The network's configured layer and any texture features, or the rows' own vectors.
 
     Args:
-        pooled: The encoder's output, if that is at hand.
+        pooled: The encoder's output. By default it comes from the cache, or is put there.
     """
     vectors, scores = [], None
     if dataset.inputs.are_images:
         enhanced = experiment.enhance.apply(dataset)
         if network is not None:
             if pooled is None:
-                encoder = network.encoder
-                pooled = (
-                    encode_cached(encoder, enhanced) if cached else encode(encoder, enhanced.inputs)
-                )
+                pooled = encode_cached(network.encoder, enhanced)
             layers = _layers(network, pooled)
             vectors.append(layers[experiment.network.features])
             scores = training.probabilities(layers["logits"])

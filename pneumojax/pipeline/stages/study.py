@@ -9,18 +9,19 @@ import numpy as np
 from jax import Array
 
 from pneumojax import training
-from pneumojax.backbones import Network
-from pneumojax.backbones.weights import HUB_PREFIX
+from pneumojax.backbones import Network, weights
+from pneumojax.backbones.network import PUBLIC
+from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, Features, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics import decision
-from pneumojax.pipeline import migration, seen, storage
+from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.stages import network_stages, site_control
-from pneumojax.pipeline.stages.chain import Chain
+from pneumojax.pipeline.stages.chain import Chain, own_chain
 from pneumojax.pipeline.stages.sweep import Parts
 
 
@@ -94,6 +95,13 @@ class Study:
             counts = {name: len(getattr(fold, name)) for name in self.held_out}
             chain.check(self.dataset.sites[fold.train], counts)
 
+    def exposure(self, experiment: Experiment) -> list[str]:
+        """Notes on held-out images that the starting weights may have seen."""
+        if not self.dataset.inputs.are_images or experiment.texture == "alone":
+            return []
+        rows = self.pooled(self.held_out[-1])[0]
+        return exposure.notes(exposure.trained_on(experiment.network), self.dataset, rows)
+
     def extract(self, experiment: Experiment, fold: int) -> Extracted:
         stages = []
         if self.dataset.inputs.are_images and experiment.texture != "alone":
@@ -107,8 +115,16 @@ class Study:
             )
 
         def parts(network: Network | None) -> Parts:
-            found: Features = network_stages.to_features(experiment, self.dataset, network, True)
-            return {name: found.take(rows) for name, rows in self.rows(fold).items()}
+            rows, data = self.rows(fold), self.dataset
+            if own_chain(experiment).learns or not network or network.frozen:
+                found = network_stages.to_features(experiment, data, network)
+                return {name: found.take(at) for name, at in rows.items()}
+            # Encoding the training rows, which nothing would read, can take as long as training.
+            train, nothing = data.take(rows["train"]), np.empty((len(rows["train"]), 0))
+            return {"train": Features(nothing, nothing, train.ids, train.digests, train.sites)} | {
+                name: network_stages.to_features(experiment, data.take(rows[name]), network)
+                for name in self.held_out
+            }
 
         networks: list[Network | None] = [network for network, _ in stages]
         *earlier, last = networks or [None]
@@ -186,9 +202,7 @@ def for_fitting(experiment: Experiment, dataset: Dataset) -> Study:
 def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Model | None:
     config = experiment.network
     path = Path(config.weights).expanduser()
-    if config.weights in ("imagenet", "random") or not (
-        path.is_dir() and dataset.inputs.are_images
-    ):
+    if not (weights.is_a_run(config) and dataset.inputs.are_images):
         return None
     parent = storage.load_model(path)
     theirs = parent.experiment.network.backbone if parent.folds[0].network else "no network"
@@ -196,7 +210,7 @@ def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mo
         raise InputError(f"{path} holds {theirs}, and this run's backbone is {config.backbone}.")
     start = parent.experiment.network.weights
     if parent.experiment.network.frozen and (
-        start in ("imagenet", "random") or start.startswith(HUB_PREFIX)
+        start in (*PUBLIC, "random") or start.startswith(HUB_PREFIX)
     ):
         raise InputError(
             f"{path} trained only a head, on a frozen backbone, so it has no weights of its own to "

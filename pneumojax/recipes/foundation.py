@@ -1,0 +1,47 @@
+"""Our own method: a self-supervised transformer under a linear head."""
+
+from pneumojax.recipes.base import Preset, Recipe
+from pneumojax.recipes.cgnet import SCRATCH
+from pneumojax.recipes.tuned import ROBUSTNESS, UNFROZEN
+
+LINEAR_HEAD = {
+    "network.backbone": "dinov2_small",
+    "network.hidden": (),
+    "network.dropout": 0.0,
+    "network.zero_head": True,
+    "enhance.standardize": True,
+    "transforms": (),
+    "classifier": "softmax",
+}
+TUNED = (
+    LINEAR_HEAD
+    | ROBUSTNESS
+    | {
+        "network.precision": "auto",
+        "train.epochs": None,
+        "train.freeze": 4,
+        "train.batch_size": 16,
+        "train.weight_decay": 0.05,
+    }
+)
+
+FOUNDATION = Recipe(
+    "a pretrained transformer, frozen or partly trained",
+    {
+        "quick": Preset(
+            "a frozen DINOv2",
+            LINEAR_HEAD | {"network.frozen": True, "network.image_size": 140, "train.epochs": 30},
+            from_scratch=SCRATCH | {"network.image_size": 56, "train.epochs": 10},
+        ),
+        "standard": Preset(
+            "the later half of DINOv2, fine-tuned",
+            TUNED | {"train.images": 4800},
+            from_scratch=UNFROZEN,
+        ),
+        "paper": Preset(
+            "the same on DINOv2-base, for longer; it needs a GPU",
+            TUNED | {"network.backbone": "dinov2_base", "train.images": 48_000},
+            from_scratch=UNFROZEN,
+        ),
+    },
+)
