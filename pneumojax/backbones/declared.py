@@ -25,7 +25,8 @@ CNNS: dict[str, type[Backbone]] = {
 # timm's `model_args`, as fields of a shape.
 ARGUMENTS = {"embed_dim": "width", "depth": "depth", "num_heads": "heads", "depths": "depths"}
 ARGUMENTS |= {"dims": "widths", "reg_tokens": "registers", "qkv_bias": "qkv_bias"}
-WITHOUT_EFFECT = ("num_classes", "img_size", "dynamic_img_size", "drop_rate", "drop_path_rate")
+WITHOUT_EFFECT = {"num_classes", "global_pool", "img_size", "dynamic_img_size"}
+WITHOUT_EFFECT |= {"drop_rate", "drop_path_rate"}
 
 
 class Unsupported(Exception):

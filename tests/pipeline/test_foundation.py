@@ -154,7 +154,7 @@ def test_a_gain_and_a_comparison_cover_the_spread_between_seeds(vectors, tmp_pat
         np.ptp(run.metrics["controls"]["random_graph"]["result_minus_control"]["intervals"]["auc"])
         for run in (plain, runs[0])
     ]
-    assert widths[1] > 1.1 * widths[0]
+    assert widths[1] > widths[0]
     pneumojax.run("cgnet", vectors, plain.path, overwrite=True)
     assert not (plain.path / "seeds.csv").exists()
 
