@@ -31,9 +31,7 @@ class LayerNorm(nnx.Module):
 
     def __call__(self, x: Array, *, train: bool = False) -> Array:
         rows = x.reshape(-1, x.shape[-1])
-        centred = rows - rows.mean(1, keepdims=True)
-        unit = centred * lax.rsqrt((centred * centred).mean(1, keepdims=True) + self.epsilon)
-        return (unit * self.scale[...][None] + self.bias[...][None]).reshape(x.shape)
+        return _normalized(rows, self.scale[...], self.bias[...], self.epsilon).reshape(x.shape)
 
 
 class LayerScale(nnx.Module):
@@ -58,5 +56,18 @@ class MLP(nnx.Module):
         if self.gated:
             gate, value = jnp.split(x, 2, 1)
             return self.fc2(jax.nn.silu(gate) * value)
-        # `jax.nn.gelu` takes the exact form through `erfc`, which is far slower on a CPU.
-        return self.fc2(0.5 * x * (1 + lax.erf(x * 0.5**0.5)))
+        return self.fc2(_gelu(x))
+
+
+# For a gradient, these two are cheaper to compute again than to keep.
+@jax.checkpoint
+def _normalized(rows: Array, scale: Array, bias: Array, epsilon: float) -> Array:
+    centred = rows - rows.mean(1, keepdims=True)
+    unit = centred * lax.rsqrt((centred * centred).mean(1, keepdims=True) + epsilon)
+    return unit * scale[None] + bias[None]
+
+
+@jax.checkpoint
+def _gelu(x: Array) -> Array:
+    """The exact form. `jax.nn.gelu` takes it through `erfc`, which is a longer polynomial."""
+    return 0.5 * x * (1 + lax.erf(x * 0.5**0.5))

@@ -19,6 +19,7 @@ from jax.tree_util import Partial
 from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, processes, progress
 from pneumojax.core.errors import Diverged
+from pneumojax.kernels.loops import on_cpu
 from pneumojax.training import batches, sharding, statistics
 from pneumojax.training import checkpoints as saved
 from pneumojax.training.batches import Steps
@@ -121,7 +122,8 @@ def fit(
             for call in batches.calls(data, order, mesh):
                 state, found = _advance(optimizer, augment, state, loss, call, key, number, factor)
                 sums.append(found)
-                sums[-2:-1] = jax.device_get(sums[-2:-1])  # At most one call runs ahead.
+                # At most one call runs ahead. On a CPU, that would only double a network's memory.
+                jax.block_until_ready(sums[-1 if images and on_cpu() else -2 :][0])
                 number += len(call.weights)
                 memory.release_holes()
                 advance(len(call.weights))
