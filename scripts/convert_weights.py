@@ -2,7 +2,7 @@
 
     python scripts/convert_weights.py alexnet [--out FILE]
 
-Needs PyTorch and torchvision. Without --out, the file goes where network.weights=imagenet looks.
+Needs PyTorch and torchvision. Without --out, the file goes where network.weights=pretrained looks.
 """
 
 import argparse
