@@ -66,6 +66,22 @@ def test_pneumonianet(script):
     assert (len(tables["folds"]), tables["folds"]["Rows"].sum() > 150) == (5, True)
 
 
+def test_foundation_leads_never_reads_a_test_row(drawn, repository, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("pneumojax.cli.base.load_api", lambda: None)
+    tables = []
+    for flipped in (False, True):
+        test = (drawn["splits"] == "test")[:, None, None]
+        images = np.where(test & flipped, drawn["images"][:, ::-1], drawn["images"])
+        np.savez(file := tmp_path / f"{flipped}.npz", **drawn | {"images": images})
+        line = ["leads", f"--data={file}", f"--elsewhere={file}", "--classes=normal,pneumonia"]
+        settings = (f"network.backbone={repository('dinov2')}", TINY[0], "train.images=96")
+        monkeypatch.setattr(sys, "argv", [*line, *(f"--set={setting}" for setting in settings)])
+        runpy.run_path(f"{SCRIPTS}/foundation_leads.py", run_name="__main__")
+        tables.append(capsys.readouterr().out.splitlines()[-4:])
+    assert tables[0] == tables[1]
+    assert [line.split()[0] for line in tables[0]] == ["last", "mean", "mixed", "two"]
+
+
 def test_hybrid(script):
     tables, _ = script("hybrid")
     assert tables["classifiers"]["MCC"].between(-1, 1).sum() == 4

@@ -119,6 +119,11 @@ class Backbone(nnx.Module, abc.ABC):
         return 0
 
     @classmethod
+    def tuning(cls) -> tuple[int, float]:
+        """With a `depth`: how many of the last blocks a preset fine-tunes, and at what rate."""
+        return -(-cls.depth // 2), 2e-5  # A CNN's rate would undo a transformer's pretraining.
+
+    @classmethod
     def own_arrays(cls, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         """A weights file's arrays, where they must be joined or reshaped to be ours."""
         return stored

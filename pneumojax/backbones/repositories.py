@@ -77,8 +77,11 @@ def trained_on(repository: str) -> tuple[str, ...]:
 
 
 def _described(name: str, repository: str, revision: str | None) -> str:
+    def exact(text: str) -> float:  # A size may be written as 384.0.
+        return int(number) if (number := float(text)).is_integer() else number
+
     def read(file: str) -> Any:
-        return json.loads(sources.fetch(repository, revision, file).read_bytes())
+        return json.loads(sources.fetch(repository, revision, file).read_bytes(), parse_float=exact)
 
     # The weights are then taken from the commit that the config came from.
     revision = sources.commit_of(sources.fetch(repository, revision, "config.json")) or revision

@@ -82,8 +82,8 @@ def weights_file(config: NetworkConfig) -> Path | None:
         return path
     if pretrained is None:
         raise InputError(
-            f"{config.backbone} has no public weights. Choose another backbone, or set the "
-            "weights to random or to a .safetensors file."
+            f"{config.backbone} has no ImageNet weights, nor other public ones. Choose another "
+            "backbone, or set the weights to random or to a .safetensors file."
         )
     if repositories.unpinned(config.kind):
         sources.check_normalization(pretrained.repository, None, pretrained.normalization)

@@ -55,7 +55,7 @@ def notes(sets: Sequence[str] | None, dataset: Dataset, rows: np.ndarray) -> lis
             found.append(
                 f"The starting weights were trained on {name}"
                 + ", from which RSNA's images come" * name.startswith("NIH")
-                + f". By their names, {count} of the {len(rows)} held-out rows are from that set, "
+                + f". By their names, {count} of the {len(rows)} rows are from that set, "
                 "so these test images may have been seen, and the figures are optimistic."
             )
     if medical and not found:  # Compilations rename the files that they draw from such sets.

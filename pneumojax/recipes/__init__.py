@@ -67,6 +67,8 @@ def resolve(
     if network.weights == "random":
         base = settings.override(base, chosen.from_scratch)
     elif kind.depth and not network.frozen:
-        base = settings.override(base, gentle(kind.depth, base.train.learning_rate))
-    smallest = max(base.network.image_size, kind.smallest_image)
-    return settings.override(base, {"network.image_size": smallest, **changes})
+        base = settings.override(base, gentle(*kind.tuning(), base.train.learning_rate))
+    size = max(base.network.image_size, kind.smallest_image)
+    if kind.depth:  # It would not read the pixels beyond its last whole patch.
+        size += -size % kind.smallest_image
+    return settings.override(base, {"network.image_size": size, **changes})

@@ -1,4 +1,4 @@
-"""Our own method: a self-supervised transformer under a linear head."""
+"""Our own method: a backbone that was pretrained at scale, under a linear head."""
 
 from pneumojax.recipes.base import Preset, Recipe
 from pneumojax.recipes.cgnet import SCRATCH
@@ -26,7 +26,7 @@ TUNED = (
 )
 
 FOUNDATION = Recipe(
-    "a pretrained transformer, frozen or partly trained",
+    "a pretrained transformer or ConvNeXt, frozen or partly trained",
     {
         "quick": Preset(
             "a frozen DINOv2",
@@ -34,12 +34,17 @@ FOUNDATION = Recipe(
             from_scratch=SCRATCH | {"network.image_size": 56, "train.epochs": 10},
         ),
         "standard": Preset(
-            "the later half of DINOv2, fine-tuned",
-            TUNED | {"train.images": 4800},
+            "the last two stages of ConvNeXt, fine-tuned",
+            TUNED
+            | {
+                "network.backbone": "convnext_tiny",
+                "network.image_size": 160,
+                "train.images": 9600,
+            },
             from_scratch=UNFROZEN,
         ),
         "paper": Preset(
-            "the same on DINOv2-base, for longer; it needs a GPU",
+            "the later half of DINOv2-base, for longer; it needs a GPU",
             TUNED | {"network.backbone": "dinov2_base", "train.images": 48_000},
             from_scratch=UNFROZEN,
         ),

@@ -23,16 +23,15 @@ FINE_TUNING = ROBUSTNESS | {
     "train.learning_rate": 1e-3,
     "train.weight_decay": 0.05,
 }
-BLOCKS_RATE = 5e-5  # A CNN's rate would undo a transformer's pretraining in a few steps.
 UNFROZEN = {"train.freeze": 0}  # Random layers must all learn.
 DECISION = {"decision.calibrate": True, "decision.point": "balanced"}
 
 
-def gentle(depth: int, learning_rate: float) -> dict[str, object]:
-    """How any preset fine-tunes a pretrained transformer or ConvNeXt of this many blocks."""
+def gentle(blocks: int, rate: float, head_rate: float) -> dict[str, object]:
+    """How any preset fine-tunes the last blocks of a pretrained transformer or ConvNeXt."""
     return {
         "train.freeze": 0,
-        "train.blocks": -(-depth // 2),
-        "train.backbone_factor": round(min(1, BLOCKS_RATE / learning_rate), 6),
+        "train.blocks": blocks,
+        "train.backbone_factor": round(min(1, rate / head_rate), 6),
         "train.clip": 1.0,
     }

@@ -201,6 +201,12 @@ def test_a_missing_or_cut_file_is_named(file, repository):
         backbones.create("facebook/dinov2-small")
 
 
+def test_sizes_written_with_a_point_are_the_same(repository, repository_oracle):
+    file = repository("vit") / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text(), parse_int=float)))
+    assert error(repository_oracle, backbones.create(str(file.parent)), "vit", (56, 56)) < 1e-4
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_weights_in_half_precision_load(dtype, repository, repository_oracle):
     file = repository("vit") / "model.safetensors"
@@ -216,13 +222,13 @@ def test_a_patch_is_drawn_where_it_lies_also_if_pixels_are_left_over(repository)
 
 
 @pytest.mark.parametrize(
-    ("backbone", "first", "last_frozen"),
+    ("backbone", "first", "last_frozen", "rate", "size"),
     [
-        ("dinov2_small", "blocks.6.", "blocks.5."),
-        ("convnext_tiny", "stages.2.blocks.3.", "stages.2.blocks.2."),
+        ("dinov2_small", "blocks.6.", "blocks.5.", 2e-5, 168),
+        ("convnext_tiny", "stages.2.downsample.", "stages.1.", 2e-4, 160),
     ],
 )
-def test_every_recipe_trains_the_later_half_gently(backbone, first, last_frozen):
+def test_every_recipe_trains_the_later_blocks_gently(backbone, first, last_frozen, rate, size):
     for recipe in ("foundation", "cgnet"):
         experiment = recipes.resolve(recipe, "standard", {"network.backbone": backbone})
         network = nnx.eval_shape(lambda e=experiment: backbones.Network(e.network, 2, nnx.Rngs(0)))
@@ -233,4 +239,5 @@ def test_every_recipe_trains_the_later_half_gently(backbone, first, last_frozen)
         assert [part in names for part in (last_frozen, "stem", "patch_embed")] == [False] * 3
         decayed = dataclasses.replace(experiment.train, layer_decay=0.5)
         rates = {decayed.learning_rate * freezing.rate_factor(network, decayed, p) for p in paths}
-        assert sorted(rates)[-3:] == pytest.approx([2.5e-5, 5e-5, 1e-3])
+        assert sorted(rates)[-3:] == pytest.approx([rate / 2, rate, 1e-3])
+        assert experiment.network.image_size == size

@@ -189,3 +189,10 @@ def test_a_run_and_its_evaluation_say_what_the_weights_have_seen(
     assert json.loads((run.path / "config.json").read_text())["weights"]["trained_on"]
     for found in (run, pneumojax.evaluate(run.path, data, tmp_path / "again")):
         assert "test images may have been seen" in found.report.read_text()
+
+
+def test_exported_features_say_what_the_weights_have_seen(drawn, options, monkeypatch, caplog):
+    monkeypatch.setattr(weights, "trained_on", lambda _: ("NIH ChestX-ray14",))
+    data = {"images": drawn["images"][:2], "ids": ["00000591_004.png", "x.png"]}
+    pneumojax.features(data, backbone=options["backbone"], image_size=42)
+    assert "1 of the 2 rows are from that set" in caplog.text

@@ -98,5 +98,9 @@ class ConvNeXt(Backbone):
         return cls.depth if module == "norm" else 0
 
     @classmethod
+    def tuning(cls) -> tuple[int, float]:
+        return sum(cls.shape.depths[-2:]), 2e-4
+
+    @classmethod
     def own_arrays(cls, stored: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         return naming.of_convnext(stored)

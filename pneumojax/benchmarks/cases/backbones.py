@@ -35,7 +35,7 @@ TORCHVISION = {
 }
 # One of each family of the `foundation` recipe. The others differ in size alone.
 FOUNDATION = {"dinov2_small": "vit_small_patch14_dinov2", "convnext_tiny": "convnext_tiny"}
-FINE_TUNED_BATCH = 16
+FINE_TUNED_BATCH, FOUNDATION_SIZES = 16, {"dinov2_small": 224, "convnext_tiny": 160}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Pass(Case):
 
 @dataclasses.dataclass(frozen=True)
 class FoundationPass(Pass):
-    """As the `foundation` recipe runs: a step trains the later half of the blocks."""
+    """As the `foundation` recipe runs: a step trains the later blocks."""
 
     @property
     def sides(self) -> dict[str, str]:
@@ -118,7 +118,7 @@ class FoundationPass(Pass):
         return {OURS: f"jax_networks.{ours}", "timm": "torch_networks.network"}
 
     def work(self) -> tuple[int, int]:
-        """XLA's count for a pass. The later half's gradients take as much again."""
+        """XLA's count for a pass. A trained block's gradients take twice as much as its pass."""
         import jax
         from flax import nnx
 
@@ -129,7 +129,8 @@ class FoundationPass(Pass):
             network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
             lowered = jax.jit(lambda net, x: net(x)).trace(network, self.inputs()[0])
         cost: Any = lowered.lower(lowering_platforms=("cpu",)).cost_analysis()
-        return round(cost["flops"]) * (1 + self.train), 0
+        kind = self.config.kind
+        return round(cost["flops"] * (1 + 2 * self.train * kind.tuning()[0] / kind.depth)), 0
 
 
 def names() -> list[str]:
@@ -144,7 +145,7 @@ def cases(scale: float) -> list[Case]:
     def case(name: str, train: bool, precision: Precision) -> Pass:
         size = max(2, round((FINE_TUNED_BATCH if train and name in FOUNDATION else 32) * scale))
         if name in FOUNDATION:
-            return FoundationPass(name, train, size, 224, precision)
+            return FoundationPass(name, train, size, FOUNDATION_SIZES[name], precision)
         return Pass(name, train, size, precision=precision)
 
     precisions = [p for p in get_args(Precision) if p in ("float32", fastest_precision())]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from PIL import Image
 
-from pneumojax.benchmarks.cases.backbones import Pass
+from pneumojax.benchmarks.cases.backbones import FOUNDATION_SIZES, Pass
 from pneumojax.benchmarks.cases.base import OURS, Case
 from pneumojax.core.errors import InputError
 
@@ -20,7 +20,7 @@ NAMES = {
     "decoding": "decoding",
     "first": "whole command, first run",
     "again": "whole command, only k changed",
-    "foundation": "fine-tuning DINOv2, folder to report",
+    "foundation": "fine-tuning ConvNeXt, folder to report",
 }
 
 
@@ -104,5 +104,5 @@ def cases(scale: float) -> list[Case]:
     from pneumojax.backbones.ops.forms import fastest_precision
 
     images = max(FEWEST_IMAGES, round(5856 * scale))
-    tuning = Command("foundation", images, precision=fastest_precision())
+    tuning = Command("foundation", images, FOUNDATION_SIZES["convnext_tiny"], fastest_precision())
     return [Command("decoding", images), Command("first", images), Command("again", images), tuning]

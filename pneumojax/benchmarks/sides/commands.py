@@ -58,7 +58,7 @@ def _run(case: Command, out: Path, recipe: str, preset: str, *settings: str) -> 
 
 
 def foundation(case: Command) -> Timed:
-    out, file = _cache(case, empty=True) / "foundation", _weights_file(case, "dinov2_small")
+    out, file = _cache(case, empty=True) / "foundation", _weights_file(case, "convnext_tiny")
     settings = (f"network.weights={file}", f"train.images={case.trained_images}")
     return _run(case, out, "foundation", "standard", *settings)
 

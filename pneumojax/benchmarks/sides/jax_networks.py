@@ -59,7 +59,7 @@ def network(case: Pass, images: Array, labels: Array) -> Callable[[], Array]:
     if not case.train:
         forward = forms.jit(lambda params, fixed, x: nnx.merge(graph, params, fixed)(x))
         return lambda: forward(params, fixed, images)
-    blocks = model.encoder.backbone.depth // 2
+    blocks = model.encoder.backbone.tuning()[0]
     config = NetworkTraining(learning_rate=1e-4, schedule="constant", blocks=blocks or None)
     trainable = freezing.trainable(model, config, case.image_size)
     optimizer = make_optimizer(config, 1)

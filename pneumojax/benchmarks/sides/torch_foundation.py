@@ -35,14 +35,15 @@ def main(folder: Path, size: int, trained_images: int, precision: str) -> None:
         )
     changes = [v2.RandomHorizontalFlip(), v2.RandomAffine(15, (0.1, 0.1), (0.7, 1.3))]
     augment = v2.Compose([*changes, v2.ColorJitter(0.12, 0.3), v2.RandomAdjustSharpness(2)])
-    features = Pooled("dinov2_small", size).to(DEVICE)
+    features = Pooled("convnext_tiny", size).to(DEVICE, memory_format=torch.channels_last)
     head = nn.Linear(features.width, 2).to(DEVICE)
-    groups = [{"params": features.later_half(), "lr": 5e-5}, {"params": head.parameters()}]
+    groups = [{"params": features.later_blocks(), "lr": 2e-4}, {"params": head.parameters()}]
     optimizer = torch.optim.AdamW(groups, 1e-3, weight_decay=0.05, fused=True)
     network, steps = nn.Sequential(features, head), -(-trained_images // ROUNDS // FINE_TUNED_BATCH)
 
     def logits(batch: Tensor) -> Tensor:
-        return network((batch.to(DEVICE) / 64 - 2).expand(-1, 3, -1, -1)).float().cpu()
+        colours = (batch.to(DEVICE) / 64 - 2).expand(-1, 3, -1, -1)
+        return network(colours.contiguous(memory_format=torch.channels_last)).float().cpu()
 
     @torch.inference_mode()
     def scores(split: str) -> Tensor:

@@ -49,13 +49,13 @@ class Pooled(nn.Module):
         tokens = self.model.forward_features(images)
         return torch.cat([tokens[:, 0], tokens[:, 1:].mean(1)], 1)
 
-    def later_half(self) -> list[nn.Parameter]:
+    def later_blocks(self) -> list[nn.Parameter]:
         """Freeze the rest, and return the parameters that are still trained."""
         model = self.model.requires_grad_(False)
         if self.has_tokens:
             later = [*model.blocks[len(model.blocks) // 2 :], model.norm]
         else:
-            later = [*model.stages[2].blocks[3:], model.stages[3], model.head]
+            later = [*model.stages[2:], model.head]
         return list(nn.ModuleList(later).requires_grad_().parameters())
 
 
@@ -63,7 +63,7 @@ def network(case: Pass, images: Tensor, labels: Tensor) -> Callable[[], Tensor]:
     model: Any
     if case.backbone in FOUNDATION:
         model = features = Pooled(case.backbone, case.image_size)
-        model.later_half()
+        model.later_blocks()
     elif case.backbone in TIMM:
         model = vision_library("timm").create_model(TIMM[case.backbone], num_classes=0)
         features = model.forward_features

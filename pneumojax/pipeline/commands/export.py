@@ -12,7 +12,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, sources
 from pneumojax.data.readers import arrays
-from pneumojax.pipeline import migration, seen, storage
+from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.stages.network_stages import encode_cached, starting_network, to_features
 
@@ -23,6 +23,8 @@ def of_backbone(source: sources.Source, experiment: Experiment) -> dict[str, np.
     config.check()
     encoder = starting_network(config, 2, jax.random.key(experiment.seed)).encoder
     dataset = _images(source, experiment)
+    for note in exposure.notes(exposure.trained_on(config), dataset, np.arange(len(dataset))):
+        log.warning(note)
     return _described(encode_cached(encoder, dataset), dataset)
 
 
