@@ -1,7 +1,7 @@
 """timm and torchvision as oracles. Run this file, with both installed, to record their outputs.
 
 Seeded weights are drawn again by the tests. Their BatchNorm statistics are fitted to a batch,
-rounded to a few bits so that they can be materialize, and used in that rounded form by both sides.
+rounded to a few bits so that they can be stored, and used in that rounded form by both sides.
 """
 
 import json
