@@ -50,7 +50,7 @@ def png(figure: Figure, caption: str) -> bytes:
     figure.suptitle(caption, fontsize=8, color=GREY)
     # An engine that is set on the figure would draw it a second time for each format.
     ConstrainedLayoutEngine().execute(figure)
-    figure.savefig(file := io.BytesIO(), format="png", dpi=170)
+    figure.savefig(file := io.BytesIO(), format="png", dpi=170, pil_kwargs={"compress_level": 3})
     return file.getvalue()
 
 

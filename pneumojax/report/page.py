@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -73,7 +74,11 @@ def write(
     worst = _from_each_class(result.labels, wrong, truth, WORST_ERRORS)
     mistakes = _captions(result, rows, classes, worst)
     data = f"{rows.name[:30]}{' (synthetic)' * rows.synthetic}"
-    with figures.style():
+    best = _from_each_class(result.labels, ~wrong, -truth, HEAT_MAPS // 2)
+    shown = np.r_[best, _from_each_class(result.labels, wrong, truth, HEAT_MAPS // 2)]
+    # The heat maps compile and run on one core while the other draws.
+    with ThreadPoolExecutor(1) as thread, figures.style():
+        heat = thread.submit(heat_maps, shown) if heat_maps else None
         drawn = figures.curves(_lines(scored, classes))
         drawn["confusion"] = figures.confusion(np.array(summary[reported]["confusion"]), classes)
         drawn["calibration"] = figures.calibration(result, classes)
@@ -89,15 +94,14 @@ def write(
             captions["features"] = f"{data}, {reported} split, n = {count}"
         if mistakes and rows.inputs.are_images:
             drawn["errors"] = figures.gallery(list(rows.inputs[worst]), mistakes)
-        if heat_maps:
-            best = _from_each_class(result.labels, ~wrong, -truth, HEAT_MAPS // 2)
-            shown = np.r_[best, _from_each_class(result.labels, wrong, truth, HEAT_MAPS // 2)]
-            labels = _captions(result, rows, classes, shown)
-            drawn["heat_maps"] = figures.gallery(heat_maps(shown), labels)
-        pictures = {
-            name: html.embed(figures.save(figure, folder / "figures" / name, captions[name]))
-            for name, figure in drawn.items()
-        }
+
+        def saved(name: str, figure: Any) -> str:
+            return html.embed(figures.save(figure, folder / "figures" / name, captions[name]))
+
+        pictures = {name: saved(name, figure) for name, figure in drawn.items()}
+        if heat:
+            gallery = figures.gallery(heat.result(), _captions(result, rows, classes, shown))
+            pictures["heat_maps"] = saved("heat_maps", gallery)
     html.write(
         folder / "report.html",
         "report",

@@ -10,6 +10,8 @@ import numpy as np
 from jax import Array
 
 from pneumojax import graphs, kernels
+from pneumojax.core import processes
+from pneumojax.core.ahead import ahead
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, SORTED, Arrays, Neighbors, Step
@@ -66,7 +68,8 @@ class Reconstruction(Neighborhood, Step):
             self._reconstructed(seed if name == "train" else state, rows, ks, batch_order.get(name))
             for name, rows in parts.items()
         ]
-        for found in zip(*by_part, strict=True):
+        for _ in ks:  # Each part's search compiles for its own shape, on one core.
+            found = ahead(next, by_part, threads=2, depth=2 * (processes.count() == 1))
             yield state, dict(zip(parts, found, strict=True))
 
     def check(self, training_sites: np.ndarray, held_out: Mapping[str, int]) -> None:
