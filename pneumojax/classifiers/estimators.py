@@ -16,16 +16,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import Arrays
 from pneumojax.data import Features
-
-
-def standardiser(x: np.ndarray) -> Arrays:
-    """Each column's `mean` and `scale`. A column that varies by rounding alone becomes zero."""
-    mean, deviation = x.mean(0, np.float64), x.std(0, np.float64)
-    return {"mean": mean, "scale": np.where(deviation > 1e-6 * np.abs(mean), deviation, np.inf)}
-
-
-def standardise(state: Arrays, x: np.ndarray) -> np.ndarray:
-    return (x - state["mean"]) / state["scale"]
+from pneumojax.data.preprocessing.scaling import standardise, standardiser
 
 
 class Estimator(abc.ABC):

@@ -16,12 +16,13 @@ from jax.tree_util import Partial
 
 from pneumojax import training
 from pneumojax.backbones import weights
-from pneumojax.classifiers.estimators import Softmax, standardise, standardiser
+from pneumojax.classifiers.estimators import Softmax
 from pneumojax.classifiers.simple import site_hashes, site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, Arrays, Neighbors, Step
 from pneumojax.data.dataset import Features, seeded_hashes
+from pneumojax.data.preprocessing.scaling import standardise, standardiser
 from pneumojax.graphs import GCN, Laplacian, laplacian, sites
 from pneumojax.graphs.laplacians import scaled
 from pneumojax.graphs.neighborhood import Neighborhood
@@ -103,16 +104,17 @@ class GraphClassifier(Neighborhood, Step):
             start = thread.submit(_network, widths, self.order, self.dropout, start_key)
             graph = self._laplacian(state, _stored(state))
             first = chebyshev_basis(graph, _inputs(state, train.vectors[order]), self.order)
+        labelled = np.flatnonzero(labels[order] != UNKNOWN)
         config = training.TrainConfig(
             self.epochs,
-            len(train),
+            len(labelled),
             learning_rate=self.learning_rate,
             schedule="constant",
             balance=self.balance,
         )
         model, _ = training.fit_classifier(
             start.result(),
-            training.Examples(np.arange(len(train)), labels[order]),
+            training.Examples(labelled, labels[order][labelled]),
             None,
             config,
             train_key,
@@ -225,7 +227,8 @@ class SiteGraphClassifier(GraphClassifier):
         return site_numbers(state["known_sites"], sites) < 0
 
     def _learnt(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
-        return Softmax().fit(train, labels, key) | {
+        labelled = np.flatnonzero(labels != UNKNOWN)
+        return Softmax().fit(train.take(labelled), labels[labelled], key) | {
             "known_sites": np.unique(site_hashes(train.sites))
         }
 
@@ -246,7 +249,7 @@ def _stored(state: Arrays) -> Nodes:
 
 
 def _inputs(state: Arrays, vectors: np.ndarray) -> np.ndarray:
-    return standardise(state, vectors).astype(np.float32)
+    return standardise(state, vectors, np.float32)
 
 
 _forward = jax.jit(GCN.__call__)

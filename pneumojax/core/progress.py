@@ -21,8 +21,10 @@ def bar(description: str, total: int, done: int = 0) -> Iterator[Callable[[int],
         progress.MofNCompleteColumn(),
         progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
+    hidden = not (description and log.isEnabledFor(logging.INFO))
+    # Over the usual 30 s, one pause for validation would multiply the time left.
     with progress.Progress(
-        *columns, console=console, disable=not (description and log.isEnabledFor(logging.INFO))
+        *columns, console=console, disable=hidden, speed_estimate_period=600
     ) as shown:
         task = shown.add_task(description, total=total, completed=done)
         logged = time.monotonic()

@@ -11,6 +11,7 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 NO_GRAPH, RANDOM_GRAPH, SORTED = "no_graph", "random_graph", "sorted_batches"
+AUTO, OWN = "auto", "own"
 
 
 class Neighbors(NamedTuple):
@@ -43,8 +44,24 @@ class Step:
         return True
 
     def learns(self) -> bool:
-        """False for a classifier that, given a network's output, reads no training features."""
+        """False for a step that, given a network's output, reads no training features."""
         return True
+
+    def follows_classifier(self) -> bool:
+        """True for a transform of `scores`, which are then the classifier's."""
+        return False
+
+    def graph_features(self) -> str | None:
+        """What it wants as the rows' `graph_vectors`: `auto`, `own`, or a backbone's name."""
+        return None
+
+    def takes_unlabelled(self) -> bool:
+        """Whether `fit` is also to get the training rows with no label, as the class -1."""
+        return False
+
+    def needs_company(self) -> bool:
+        """Whether a row's result depends on the rows that it is evaluated with."""
+        return False
 
     def controls(self) -> dict[str, Any]:
         """What takes this step's place in each control, or `None` to leave it out."""

@@ -29,18 +29,24 @@ MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
 
 
-def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Dataset:
+def select(
+    dataset: Dataset, config: DataConfig, *, strict: bool = True, unlabelled: bool = False
+) -> Dataset:
     """Apply `subtypes`, `merge`, `classes` and `sites`.
 
-    `classes` may name a class as it is called before or after the other steps.
+    `classes` may name a class as it is called before or after the other steps. A label such as
+    `unlabelled` becomes no label.
 
     Args:
         strict: False for an external test set, which may lack a class and has its own sites.
+        unlabelled: Keep the rows with no label, whichever classes are named.
     """
     fine = _subtyped(dataset, strict) if config.subtypes else dataset.labels
     merges = _merges(config.merge)
     merged = np.array([merges.get(label, label) for label in fine.tolist()], str)
     spellings = np.stack([dataset.labels, fine, merged])
+    blanks = [name for name in np.unique(merged).tolist() if re.fullmatch(UNLABELLED, name)]
+    merged = np.where(np.isin(merged, blanks), "", merged)
     wanted, sites = ([tidy(name) for name in names] for names in (config.classes, config.sites))
     if strict:
         _require_known("class", merges, fine, dataset.name)
@@ -48,7 +54,7 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
         _require_known("site", sites, dataset.sites, dataset.name)
     keep = np.ones(len(dataset), bool)
     if wanted:
-        keep &= np.isin(spellings, wanted).any(0)
+        keep &= np.isin(spellings, wanted).any(0) | (unlabelled & (merged == ""))
     if sites and strict:
         keep &= np.isin(dataset.sites, sites)
     chosen = dataclasses.replace(dataset, labels=merged)
@@ -67,11 +73,6 @@ def select(dataset: Dataset, config: DataConfig, *, strict: bool = True) -> Data
 def _refuse_non_classes(labels: np.ndarray, source: str) -> None:
     names = set(labels.tolist())
     for name in sorted(names):
-        if re.fullmatch(UNLABELLED, name):
-            raise InputError(
-                f"{name!r} in {source} is no class: it says that its images have none. Label "
-                "them, or name the real classes with --classes."
-            )
         if _names_several(name, names):
             raise InputError(
                 f"The label {name!r} in {source} names several findings, and an image can have "
@@ -134,21 +135,19 @@ def _require_known(kind: str, names: Iterable[str], column: np.ndarray, source: 
             raise unknown(kind, name, known)
 
 
-def require_labels(dataset: Dataset) -> None:
+def require_labels(dataset: Dataset, mend: str = "Label or remove them") -> None:
     missing = dataset.ids[dataset.labels == ""].tolist()
     if len(missing) == len(dataset):
         raise InputError(
             f"{dataset.name} has no labels. Add a `label` column, or a `labels` array."
         )
     if missing:
-        raise InputError(
-            f"{len(missing)} rows have no label. Label or remove them:{listing(missing)}"
-        )
+        raise InputError(f"{len(missing)} rows have no label. {mend}:{listing(missing)}")
 
 
 def find_classes(dataset: Dataset) -> tuple[str, ...]:
-    require_labels(dataset)
-    classes = tuple(np.unique(dataset.labels).tolist())
+    if not (classes := tuple(np.setdiff1d(dataset.labels, [""]).tolist())):
+        require_labels(dataset)
     if len(classes) < 2:
         raise InputError(
             f"{dataset.name} has only the class {classes[0]!r}. Two or more are needed."
@@ -208,8 +207,8 @@ def find_positive(classes: tuple[str, ...], named: str | None) -> tuple[str, boo
 
 
 def encode(labels: np.ndarray, classes: tuple[str, ...]) -> np.ndarray:
-    """Each label's position in `classes`."""
-    numbers = {name: number for number, name in enumerate(classes)}
-    for label in set(labels.tolist()) - set(classes):
+    """Each label's position in `classes`, or -1 for a row with none."""
+    numbers = {name: number for number, name in enumerate(("", *classes), -1)}
+    for label in set(labels.tolist()) - set(numbers):
         raise unknown("class", label, classes)
     return np.array([numbers[label] for label in labels.tolist()], np.int32)

@@ -122,10 +122,11 @@ class Dataset:
 class Features:
     """What transforms and classifiers see of a row. It has no labels, so they cannot leak any.
 
-    It is a pytree of `vectors` and `scores`. Its text rides along.
+    It is a pytree of its arrays of numbers. Its text rides along.
 
     Attributes:
         scores: The network's class probabilities, if the vectors came from one of ours.
+        graph_vectors: Other features of the same rows, if a step asked for them.
     """
 
     vectors: np.ndarray
@@ -133,23 +134,26 @@ class Features:
     ids: np.ndarray
     digests: np.ndarray
     sites: np.ndarray
+    graph_vectors: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def take(self, rows: np.ndarray) -> "Features":
-        scores = None if self.scores is None else self.scores[rows]
-        return Features(
-            self.vectors[rows], scores, self.ids[rows], self.digests[rows], self.sites[rows]
-        )
+    def take(self, rows: np.ndarray | slice) -> "Features":
+        return Features(*(None if own is None else own[rows] for own in vars(self).values()))  # type: ignore[arg-type]
 
-    def tree_flatten(self) -> tuple[tuple[Any, Any], tuple[tuple[str, ...], ...]]:
-        texts = (self.ids, self.digests, self.sites)
-        return (self.vectors, self.scores), tuple(tuple(text.tolist()) for text in texts)
+    def followed_by(self, other: "Features") -> "Features":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Features(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))  # type: ignore[arg-type]
+
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[tuple[str, ...], ...]]:
+        texts = tuple(tuple(text.tolist()) for text in (self.ids, self.digests, self.sites))
+        return (self.vectors, self.scores, self.graph_vectors), texts
 
     @classmethod
-    def tree_unflatten(cls, texts: tuple[tuple[str, ...], ...], arrays: tuple[Any, Any]) -> Self:
-        return cls(*arrays, *(np.array(text, str) for text in texts))
+    def tree_unflatten(cls, texts: tuple[tuple[str, ...], ...], arrays: tuple[Any, ...]) -> Self:
+        ids, digests, sites = (np.array(text, str) for text in texts)
+        return cls(arrays[0], arrays[1], ids, digests, sites, arrays[2])
 
     def with_vectors(self, vectors: np.ndarray) -> "Features":
         return dataclasses.replace(self, vectors=vectors)

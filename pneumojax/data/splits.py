@@ -15,6 +15,7 @@ from pneumojax.data.linking import components, sharing
 SMALLEST_VALIDATION = 50
 SMALLEST_VALIDATION_CLASS = 5
 BY_SITE = "leave-site-out"
+NO_ROWS = np.zeros(0, int)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,12 +44,17 @@ class Fold(NamedTuple):
 
 
 class Split(NamedTuple):
-    """`names` has each fold's number or, under leave-site-out, the site that it leaves out."""
+    """
+    Attributes:
+        names: Each fold's number or, under leave-site-out, the site that it leaves out.
+        unlabelled: Each fold's further training rows, which have no label.
+    """
 
     kind: str
     folds: list[Fold]
     notes: list[str]
     names: list[str]
+    unlabelled: list[np.ndarray]
 
 
 def link_groups(dataset: Dataset) -> np.ndarray:
@@ -64,8 +70,35 @@ def link_groups(dataset: Dataset) -> np.ndarray:
 
 
 def make_split(dataset: Dataset, config: SplitConfig) -> Split:
+    """Only labelled rows are dealt. The others are training rows, unless that would leak."""
     config.check()
-    groups = link_groups(dataset)
+    groups, blank = link_groups(dataset), dataset.labels == ""
+    known = np.flatnonzero(~blank)
+    split = _of_labelled(dataset.take(known), config, groups[known])
+    if not blank.any():
+        return split
+    held_out = blank & np.isin(dataset.splits, SPLITS[1:])
+    if split.kind == "official" and (missing := dataset.ids[held_out].tolist()):
+        raise InputError(
+            f"{len(missing)} validation or test rows have no label. Label or remove them:"
+            + listing(missing)
+        )
+    folds, unlabelled = [Fold(*(known[rows] for rows in fold)) for fold in split.folds], []
+    order = np.argsort(dataset.digests, kind="stable")
+    for fold, name in zip(folds, split.names, strict=True):
+        apart = np.r_[fold.validation, fold.test]
+        if split.kind == BY_SITE:
+            apart = np.r_[apart, np.flatnonzero(dataset.sites == name)]
+        unlabelled.append(order[(blank & ~np.isin(groups, groups[apart]))[order]])
+    names = ", ".join(sorted(dataset.ids[blank].tolist())[:10]) + ", …" * bool(blank.sum() > 10)
+    note = f"{blank.sum()} rows have no label, and only join the training rows' graph: {names}."
+    if dropped := blank.sum() - len(unlabelled[0]):
+        note += f" Dropped {dropped} of them{' in fold 0' * (len(folds) > 1)}, which share a "
+        note += f"patient{', a site' * (split.kind == BY_SITE)} or an image with held-out rows."
+    return split._replace(folds=folds, unlabelled=unlabelled, notes=[*split.notes, note])
+
+
+def _of_labelled(dataset: Dataset, config: SplitConfig, groups: np.ndarray) -> Split:
     notes: list[str] = []
     given = {name: dataset.splits == name for name in SPLITS}
     kind = config.kind
@@ -115,7 +148,8 @@ def make_split(dataset: Dataset, config: SplitConfig) -> Split:
         notes.append(
             f"Did not train on {left_out.sum()} rows that hold an image under two labels: {names}."
         )
-    return Split(kind, folds, notes, sites or [str(number) for number in range(len(folds))])
+    numbers = [str(number) for number in range(len(folds))]
+    return Split(kind, folds, notes, sites or numbers, [NO_ROWS] * len(folds))
 
 
 def without_test(dataset: Dataset, config: SplitConfig, validated: bool) -> Split:
@@ -127,7 +161,7 @@ def without_test(dataset: Dataset, config: SplitConfig, validated: bool) -> Spli
     fold = _checked_fold(
         dataset, train & ~drawn, drawn, np.zeros_like(train), ("validation",) * validated
     )
-    return Split("none", [fold], [], ["0"])
+    return Split("none", [fold], [], ["0"], [NO_ROWS])
 
 
 def _site_names(dataset: Dataset) -> list[str]:

@@ -8,6 +8,7 @@ from pneumojax.graphs.builders import inverse_squares, knn_graph, mutual, random
 from pneumojax.graphs.chebyshev import GCN, ChebConv
 from pneumojax.graphs.graph import Graph
 from pneumojax.graphs.laplacians import Laplacian, laplacian
+from pneumojax.graphs.propagation import propagate
 from pneumojax.graphs.sites import site_graph
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "knn_graph",
     "laplacian",
     "mutual",
+    "propagate",
     "random_graph",
     "reconstruct",
     "site_graph",

@@ -44,6 +44,12 @@ class Neighborhood:
             )
         return k
 
+    def takes_unlabelled(self) -> bool:
+        return True
+
+    def needs_company(self) -> bool:
+        return self.scope != "bank"
+
     def idle(self) -> dict[str, str]:
         if self.k_fraction is not None:
             return {"k": "graph.k_fraction stands in its place"}

@@ -13,6 +13,7 @@ from pneumojax.core.settings import setting
 
 Arrays = dict[str, np.ndarray]
 TINY = 1e-300
+FLOOR = 1e-4  # What stands for the exact zeros that votes and trees give.
 FEWEST = 10  # Validation rows of each class. Fewer would make a calibration worse than none.
 
 
@@ -71,6 +72,12 @@ def calibrated(state: Arrays, probabilities: np.ndarray) -> np.ndarray:
     return special.softmax(state["scale"] * logs + state["bias"], axis=1)
 
 
+def logits_of(probabilities: np.ndarray) -> np.ndarray:
+    """Their logarithms, with a mean of zero in each row."""
+    logs = np.log(np.where(probabilities > 0, probabilities, FLOOR))
+    return logs - logs.mean(1, keepdims=True)
+
+
 def called(probabilities: np.ndarray, offsets: np.ndarray | None) -> np.ndarray:
     scores = probabilities if offsets is None else np.log(probabilities + TINY) + offsets
     return scores.argmax(1)
@@ -111,8 +118,7 @@ def _calibration(probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarr
 
     sure = ((counts + 1) / (counts + 2))[labels, None]
     targets = np.where(np.eye(len(counts))[labels], sure, (1 - sure) / (len(counts) - 1))
-    # Votes and trees give exact zeros.
-    floor = min(1e-4, probabilities[probabilities > 0].min())
+    floor = min(FLOOR, probabilities[probabilities > 0].min())
     logs = np.log(np.where(probabilities > 0, probabilities, floor))
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:

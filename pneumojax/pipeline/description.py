@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pneumojax.backbones import weights
+from pneumojax.backbones import NetworkConfig, weights
 from pneumojax.backbones.network import PUBLIC
 from pneumojax.core.steps import ask
 from pneumojax.pipeline.model import Model
@@ -16,13 +16,19 @@ def describe(model: Model) -> dict[str, str]:
     words = {name: ask(step, "describe") or names[name] for name, step in chain.steps.items()}
     graphs = [words.pop(name) for name in chain.graphs]
     classifier = words.pop(CLASSIFIER, names[CLASSIFIER])
+    other = model.graph_encoder
     return {
         "Network": _network_words(model),
         **({"Transforms": ", ".join(words.values())} if words else {}),
         "Graph": ", then ".join(graphs) or "none",
+        **({"The graph's features": _graph_words(other.config)} if other else {}),
         "Classifier": classifier,
         "Prediction": _decision_words(model),
     }
+
+
+def _graph_words(config: NetworkConfig) -> str:
+    return f"{Path(config.backbone).name} at {config.image_size} px, with its public weights"
 
 
 def _decision_words(model: Model) -> str:

@@ -18,6 +18,7 @@ from pneumojax.metrics import decision
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.seen import Seen
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains
+from pneumojax.pipeline.stages.graph_features import GraphEncoder
 from pneumojax.pipeline.stages.network_stages import encode, to_features
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
@@ -45,6 +46,7 @@ class Model:
         folds: Fold by fold, a model for each seed.
         feature_width: The length of the vectors that it takes, or `None` if it takes images.
         seen: What it remembers of the rows that it was trained or validated on.
+        graph_encoder: The untrained backbone whose features a graph over scores is built on.
     """
 
     experiment: Experiment
@@ -53,6 +55,7 @@ class Model:
     feature_width: int | None
     folds: tuple[FoldModel, ...] = dataclasses.field(repr=False)
     seen: Seen = dataclasses.field(repr=False)
+    graph_encoder: GraphEncoder | None = dataclasses.field(default=None, repr=False)
 
     def predict(
         self, inputs: sources.Unlabelled, *, fold: int | None = None, site: str | None = None
@@ -126,7 +129,11 @@ class Model:
             found = {key: encode(one, images) for key, one in {id(e): e for e in encoders}.items()}
             pooled = [found[id(encoder)] for encoder in encoders]
         pairs = itertools.zip_longest(networks, pooled)
-        return [to_features(self.experiment, dataset, *pair) for pair in pairs]
+        rows = [to_features(self.experiment, dataset, *pair, for_graph=True) for pair in pairs]
+        if other := self.graph_encoder:
+            vectors = encode(other.encoder, other.view(dataset).inputs)
+            rows = [dataclasses.replace(own, graph_vectors=vectors) for own in rows]
+        return rows
 
     def votes(
         self, names: Iterable[str], fold: int | None, features: Sequence[Features]

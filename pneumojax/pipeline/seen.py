@@ -12,7 +12,9 @@ from pneumojax.data.similarity import copies, matching, sketches
 from pneumojax.data.splits import link_groups
 
 Seen = dict[str, np.ndarray]
-"""Hashes of `images` and of `patients`, so that a model holds no names, and `sketches`."""
+"""Hashes of `images` and of `patients`, so that a model holds no names, and `sketches`.
+
+Any `unlabelled` are hashes of the images that only joined a graph."""
 
 
 def image_hashes(dataset: Dataset) -> np.ndarray:
@@ -46,10 +48,25 @@ def remembered(dataset: Dataset, earlier: Iterable[Seen] = ()) -> Seen:
     return {kind: np.unique(found, axis=0) for kind, found in own.items()}
 
 
+def with_unlabelled(seen: Seen, dataset: Dataset) -> Seen:
+    """The memory, with these as the rows that are in a graph without their labels."""
+    labelled = {kind: found for kind, found in seen.items() if kind != "unlabelled"}
+    return labelled | ({"unlabelled": remembered(dataset)["images"]} if len(dataset) else {})
+
+
+def _among(hashes: np.ndarray, dataset: Dataset) -> np.ndarray:
+    picture = np.isin(seeded_hashes(pictures(dataset), 0), hashes)
+    return picture | np.isin(image_hashes(dataset), hashes)
+
+
+def in_graph(seen: Seen, dataset: Dataset) -> np.ndarray:
+    """The rows that the model has met without their labels."""
+    return _among(seen.get("unlabelled", seen["images"][:0]), dataset)
+
+
 def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The rows linked to a remembered image, and the others that a patient's name links."""
-    image = np.isin(image_hashes(dataset), seen["images"]) | dataset.fitted
-    image |= np.isin(seeded_hashes(pictures(dataset), 0), seen["images"])
+    image = _among(seen["images"], dataset) | dataset.fitted
     rows = copies.distinct_rows(dataset)
     if len(rows := rows[~image[rows]]) and len(seen.get("sketches", ())):
         image[rows] = matching.found_in(dataset.sketches[rows], seen["sketches"])

@@ -12,7 +12,8 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx, traverse_util
 
-from pneumojax.backbones import Network, weights
+from pneumojax.backbones import Network, NetworkConfig, weights
+from pneumojax.backbones.network import Encoder
 from pneumojax.core import registry, settings
 from pneumojax.core.errors import InputError, listing
 from pneumojax.core.outputs import write_json
@@ -20,9 +21,15 @@ from pneumojax.data.config import is_reading
 from pneumojax.pipeline import migration
 from pneumojax.pipeline.experiment import Experiment, defaults, keyed_fields
 from pneumojax.pipeline.model import FoldModel, Model
+from pneumojax.pipeline.stages.graph_features import GraphEncoder
 
 FORMAT_VERSION = 1
-MODEL_FILES = ("model/model.json", "model/seen.safetensors", "model/fold-*.safetensors")
+MODEL_FILES = (
+    "model/model.json",
+    "model/seen.safetensors",
+    "model/fold-*.safetensors",
+    "model/graph.safetensors",
+)
 # The keys of config.json that describe a run and set nothing.
 RECORD = (
     *("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware"),
@@ -109,12 +116,16 @@ def save_model(folder: Path, model: Model) -> None:
         ):
             network = {key: array for key, array in network.items() if key.startswith("head.")}
         trees[name] = {"network": network, **fold.states}
+    if other := model.graph_encoder:
+        trees["graph"] = {"network": weights.to_arrays(other.encoder)}
     checksums = {}
     for name, tree in trees.items():
         path = folder / f"{name}.safetensors"
         weights.save(path, traverse_util.flatten_dict(tree, sep="/"))
         checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
     facts = {name: getattr(model, name) for name in ("classes", "positive", "feature_width")}
+    if other:
+        facts["graph_network"] = dataclasses.asdict(other.config)
     facts["settings"] = _fitted_settings(model.experiment)
     write_json(folder / "model.json", facts | {"folds": model.fold_count, "sha256": checksums})
 
@@ -189,4 +200,9 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
         else:
             first = folds[0].network if folds else None
             folds.append(FoldModel(network(states.pop("network"), first), states))
-    return Model(experiment, classes, facts["positive"], width, tuple(folds), tree("seen"))
+    other = None
+    if "graph_network" in facts:
+        config, arrays = settings.override(NetworkConfig(), facts["graph_network"]), tree("graph")
+        encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays["network"])
+        other = GraphEncoder(config, encoder)
+    return Model(experiment, classes, facts["positive"], width, tuple(folds), tree("seen"), other)

@@ -319,7 +319,7 @@ def test_an_archive_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("labels", "message"), [("aaa", "only the class 'a'"), ("ab ", "1 rows have no label.*\n  2")]
+    ("labels", "message"), [("aaa", "only the class 'a'"), ("   ", "has no labels")]
 )
 def test_one_class_or_a_missing_label_is_named(labels, message):
     with pytest.raises(InputError, match=message):

@@ -1,6 +1,7 @@
 """What every registered part owes the pipeline, and what the pipeline may ask of it."""
 
 import ast
+import dataclasses
 from pathlib import Path
 
 import jax
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from flax import nnx
 
-from pneumojax import pipeline, recipes
+from pneumojax import pipeline, recipes, training
 from pneumojax.core import registry, settings
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, ask
 from pneumojax.pipeline.experiment import defaults
@@ -37,9 +38,15 @@ def check_step(step, state, apply, held_out):
 
 
 def check_transform(step, train, held_out):
+    changed = "scores" if ask(step, "follows_classifier") else "vectors"
+    train, held_out = (
+        dataclasses.replace(rows, scores=training.probabilities(rows.vectors[:, :3]))
+        for rows in (train, held_out)
+    )
     state, done = step.fit(train, LABELS[:60], KEY)
     np.testing.assert_array_equal(done.ids, train.ids)
-    assert np.isfinite(check_step(step, state, lambda *a: step.apply(*a).vectors, held_out)).all()
+    found = check_step(step, state, lambda *a: getattr(step.apply(*a), changed), held_out)
+    assert np.isfinite(found).all()
 
 
 def check_classifier(step, train, held_out):

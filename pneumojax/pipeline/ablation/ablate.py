@@ -156,7 +156,7 @@ def _place(
             prepared[key] = prepare(experiment, source, test)
             grid.check_effects(prepared[key].dataset.inputs.are_images)
         try:
-            prepared[key].check(own_chain(experiment))
+            prepared[key].check(experiment)
             placed.append((cell, prepared[key]))
         except InputError as error:
             skipped.append({"values": cell.values, "reason": str(error)})

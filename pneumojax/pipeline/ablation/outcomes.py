@@ -53,6 +53,7 @@ def _by_features(jobs: Sequence[Job]) -> list[list[int]]:
             e.supervision,
             e.texture,
             own_chain(e).learns,
+            own_chain(e).declares("graph_features"),
         )
         groups.setdefault((id(job.study), network), []).append(number)
     return list(groups.values())

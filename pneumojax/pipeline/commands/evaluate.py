@@ -48,6 +48,11 @@ def evaluate(
     trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
     notes += exposure.notes(exposure.recorded(trained), dataset, rows)
+    if met := seen.in_graph(memory, dataset)[rows].sum():
+        notes.append(
+            f"{met} of the {len(rows)} scored rows are in the model's graph, without their labels. "
+            "Images that it has never met may score a little differently."
+        )
     if new := model.new_sites(dataset)[rows].sum():
         notes.append(f"{new} of {len(rows)} rows: {NEW_SITE}.")
     for note in notes:

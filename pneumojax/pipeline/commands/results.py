@@ -171,7 +171,9 @@ def write_results(
     outputs.write_csv(folder / "rows.csv", _rows(dataset, groups))
     used = effects.in_effect(model.experiment, dataset.inputs.are_images)
     site_counts = {
-        site: np.bincount(labels[dataset.sites == site], minlength=len(model.classes))
+        site: np.bincount(
+            labels[(dataset.sites == site) & (labels >= 0)], minlength=len(model.classes)
+        )
         for site in (np.unique(dataset.sites).tolist() if (dataset.sites != "").any() else ())
     }
     shown = dataset.take(held_out[reported].rows)

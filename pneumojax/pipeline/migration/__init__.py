@@ -70,6 +70,7 @@ BEFORE: dict[str, dict[str, Any]] = {
         "sigma": None,
         "builder": "knn_graph",
     },
+    "propagate": {"k": 10, "strength": 0.5, "features": "auto", "scope": "bank"},
     "pca": {"variance": 0.98},
     "rfe": {"features": 30},
     "gnet": {"dropout": 0.0},

@@ -1,7 +1,8 @@
-"""Transforms followed by a classifier: everything after the network."""
+"""Transforms, a classifier, and transforms of its scores: everything after the network."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -35,8 +36,21 @@ class Chain:
     sorts_batches: bool = False
 
     @property
+    def after(self) -> dict[str, Transform]:
+        """The transforms of the classifier's scores."""
+        return {n: step for n, step in self.transforms.items() if ask(step, "follows_classifier")}
+
+    @property
+    def before(self) -> dict[str, Transform]:
+        return {n: step for n, step in self.transforms.items() if n not in self.after}
+
+    @property
     def steps(self) -> dict[str, Any]:
-        return {**self.transforms, CLASSIFIER: self.classifier}
+        return {**self.before, CLASSIFIER: self.classifier, **self.after}
+
+    def declares(self, method: str) -> Any:
+        """The first true answer of any step."""
+        return next(filter(None, (ask(step, method) for step in self.steps.values())), None)
 
     @property
     def graphs(self) -> list[str]:
@@ -46,29 +60,40 @@ class Chain:
     @property
     def learns(self) -> bool:
         """Whether it needs the training rows' features, beside a network's output."""
-        return bool(self.transforms) or ask(self.classifier, "learns")
+        return bool(self.before or self.declares("learns"))
 
     @property
     def batches(self) -> tuple[int, int] | None:
-        return next(filter(None, (ask(step, "batches") for step in self.steps.values())), None)
+        return self.declares("batches")
 
-    def check(self, training_sites: np.ndarray, held_out: Mapping[str, int]) -> None:
+    def check(
+        self, training_sites: np.ndarray, unlabelled_sites: np.ndarray, held_out: Mapping[str, int]
+    ) -> None:
         for step in self.steps.values():
-            ask(step, "check", training_sites, held_out)
+            more = unlabelled_sites if ask(step, "takes_unlabelled") else unlabelled_sites[:0]
+            ask(step, "check", np.r_[training_sites, more], held_out)
 
     def predict(self, state: ChainState, rows: Features) -> np.ndarray:
-        for name, transform in self.transforms.items():
-            rows = transform.apply(state.get(name, {}), rows)
-        return classify(self.classifier, state.get(CLASSIFIER, {}), rows)
+        *_, (_, scored) = self._inputs(state, rows)
+        return scored.scores  # type: ignore[return-value]
 
     def neighbors(self, state: ChainState, rows: Features, most: int) -> Neighbors | None:
         """Those of the first step that has any."""
-        for name, step in self.steps.items():
-            if found := ask(step, "neighbors", state.get(name, {}), rows, most):
+        for name, given in itertools.islice(self._inputs(state, rows), len(self.steps)):
+            if found := ask(self.steps[name], "neighbors", state.get(name, {}), given, most):
                 return Neighbors(*found)
-            if name in self.transforms:
-                rows = step.apply(state.get(name, {}), rows)
         return None
+
+    def _inputs(self, state: ChainState, first: Features) -> Iterator[tuple[str, Features]]:
+        """What each step is given, and then the result."""
+        rows = first
+        for name, step in self.steps.items():
+            yield name, rows
+            if name == CLASSIFIER:
+                rows = dataclasses.replace(first, scores=classify(step, state.get(name, {}), rows))
+            else:
+                rows = step.apply(state.get(name, {}), rows)
+        yield RESULT, rows
 
     def new_sites(self, state: ChainState, sites: np.ndarray) -> np.ndarray:
         each = [ask(step, "new_sites", state.get(n, {}), sites) for n, step in self.steps.items()]
@@ -108,7 +133,7 @@ def classify(classifier: Classifier, state: Arrays, rows: Features) -> np.ndarra
 def own_chain(experiment: "Experiment") -> Chain:
     transforms = {name: experiment.part("transform", name) for name in experiment.transforms}
     classifier = experiment.part("classifier", experiment.classifier)
-    changed = bool(transforms) or experiment.texture != "none"
+    changed = bool(Chain(transforms, classifier).before) or experiment.texture != "none"
     return Chain(transforms, ask(classifier, "placed", changed))
 
 

@@ -28,7 +28,7 @@ def fit(
 ) -> tuple[Model, list[FittedFold]]:
     """The model, and what was found for each of its `folds`."""
     experiment = dataclasses.replace(experiment, data=study.selection)
-    study.check(own_chain(experiment))
+    study.check(experiment)
     folds, dataset = list[FittedFold](), study.dataset
     for number in range(count := len(study.split.folds)):
         if count > 1:
@@ -37,17 +37,23 @@ def fit(
             if experiment.seeds > 1:
                 log.info("Seed %d", single.seed)
             folds.append(_fit_fold(single, study, number, controls))
+            other = folds[0].extracted.graph_encoder  # It is the same for all, and held once.
+            folds[-1] = folds[-1]._replace(
+                extracted=folds[-1].extracted._replace(graph_encoder=other)
+            )
             first, last = folds[0].model.network, folds[-1].model.network
             if first and last and last.frozen and weights.are_equal(first.encoder, last.encoder):
                 last.encoder = first.encoder  # It is then held, stored and run once.
     fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
+    memory = seen.remembered(dataset.take(fitted), [study.parent.seen] if study.parent else [])
     model = Model(
         experiment,
         study.classes,
         study.positive,
         None if dataset.inputs.are_images else dataset.inputs.pool.shape[1],
         tuple(fold.model for fold in folds),
-        seen.remembered(dataset.take(fitted), [study.parent.seen] if study.parent else []),
+        seen.with_unlabelled(memory, dataset.take(np.concatenate(study.split.unlabelled))),
+        folds[0].extracted.graph_encoder,
     )
     return model, folds
 
@@ -70,8 +76,9 @@ def _fit_fold(experiment: Experiment, study: Study, number: int, controls: bool)
             if name in stored:
                 states[name] = state | ({DECISION: rule} if rule else {})
     if own.graphs:
-        images = seen.image_hashes(study.dataset.take(fold.train))
-        states[RESULT][TRAINING_ROWS] = {"rows": fold.train, "images": images}
+        rows = study.training_rows(number)
+        images = seen.image_hashes(study.dataset.take(rows))
+        states[RESULT][TRAINING_ROWS] = {"rows": rows, "images": images}
     if (small := study.dataset.thumbnails) is not None:
         states[FAMILIAR] = familiarity.fit(small.take(fold.train), small.take(fold.validation))
     return FittedFold(FoldModel(extracted.network, states), extracted, votes)

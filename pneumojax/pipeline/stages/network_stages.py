@@ -207,11 +207,13 @@ def to_features(
     dataset: Dataset,
     network: Network | None,
     pooled: np.ndarray | None = None,
+    for_graph: bool = False,
 ) -> Features:
     """The network's configured layer and any texture features, or the rows' own vectors.
 
     Args:
         pooled: The encoder's output. By default it comes from the cache, or is put there.
+        for_graph: Keep that output as the `graph_vectors`.
     """
     vectors, scores = [], None
     if dataset.inputs.are_images:
@@ -225,4 +227,5 @@ def to_features(
         if experiment.texture != "none":
             vectors.append(haralick(enhanced.inputs))
     joined = np.hstack(vectors) if vectors else dataset.inputs[:]
-    return Features(joined, scores, dataset.ids, dataset.digests, dataset.sites)
+    texts = (dataset.ids, dataset.digests, dataset.sites)
+    return Features(joined, scores, *texts, pooled if for_graph else None)

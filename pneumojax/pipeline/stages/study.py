@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from pneumojax import training
-from pneumojax.backbones import Network, weights
+from pneumojax.backbones import Network, NetworkConfig, weights
 from pneumojax.backbones.network import PUBLIC
 from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError
@@ -20,9 +20,9 @@ from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
-from pneumojax.pipeline.stages import network_stages, site_control
+from pneumojax.pipeline.stages import graph_features, network_stages, site_control
 from pneumojax.pipeline.stages.chain import Chain, own_chain
-from pneumojax.pipeline.stages.sweep import Parts
+from pneumojax.pipeline.stages.sweep import UNLABELLED, Parts
 
 
 class Extracted(NamedTuple):
@@ -36,6 +36,7 @@ class Extracted(NamedTuple):
     histories: list[training.History]
     parts: Parts
     unsupervised: Parts | None
+    graph_encoder: graph_features.GraphEncoder | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +63,12 @@ class Study:
         return len(np.unique(self.dataset.sites)) > 1
 
     def rows(self, fold: int) -> dict[str, np.ndarray]:
-        return {name: getattr(self.split.folds[fold], name) for name in ("train", *self.held_out)}
+        found = {name: getattr(self.split.folds[fold], name) for name in ("train", *self.held_out)}
+        return found | ({UNLABELLED: more} if len(more := self.split.unlabelled[fold]) else {})
+
+    def training_rows(self, fold: int) -> np.ndarray:
+        """The labelled ones, and then the others."""
+        return np.r_[self.split.folds[fold].train, self.split.unlabelled[fold]]
 
     def pooled(self, split: str) -> tuple[np.ndarray, np.ndarray]:
         """A split's rows in one fold after another, and the fold of each."""
@@ -90,20 +96,33 @@ class Study:
         state = rule.fit(outputs["validation"], labels, self.classes.index(self.positive))
         return state, {split: decision.decide(state, p) for split, p in outputs.items()}
 
-    def check(self, chain: Chain) -> None:
-        for fold in self.split.folds:
+    def check(self, experiment: Experiment) -> None:
+        chain, sites = own_chain(experiment), self.dataset.sites
+        self._graph_network(experiment)
+        if not chain.declares("takes_unlabelled"):
+            mend = "Only a graph of the training rows can use them. Label or remove them"
+            classes.require_labels(self.dataset, mend)
+        for fold, unlabelled in zip(self.split.folds, self.split.unlabelled, strict=True):
             counts = {name: len(getattr(fold, name)) for name in self.held_out}
-            chain.check(self.dataset.sites[fold.train], counts)
+            chain.check(sites[fold.train], sites[unlabelled], counts)
+
+    def _graph_network(self, experiment: Experiment) -> NetworkConfig | None:
+        wanted = own_chain(experiment).declares("graph_features")
+        return graph_features.network_for(wanted, experiment, self.dataset.inputs.are_images)
 
     def exposure(self, experiment: Experiment) -> list[str]:
         """Notes on held-out images that the starting weights may have seen."""
         if not self.dataset.inputs.are_images or experiment.texture == "alone":
             return []
         rows = self.pooled(self.held_out[-1])[0]
-        return exposure.notes(exposure.trained_on(experiment.network), self.dataset, rows)
+        networks = filter(None, (experiment.network, self._graph_network(experiment)))
+        return [
+            n for c in networks for n in exposure.notes(exposure.trained_on(c), self.dataset, rows)
+        ]
 
     def extract(self, experiment: Experiment, fold: int) -> Extracted:
-        stages = []
+        stages, chain = [], own_chain(experiment)
+        other = graph_features.load(self._graph_network(experiment))
         if self.dataset.inputs.are_images and experiment.texture != "alone":
             stages = network_stages.train_network(
                 experiment,
@@ -114,22 +133,30 @@ class Study:
                 self.parent.folds[0].network if self.parent else None,
             )
 
+        def features(data: Dataset, network: Network | None) -> Features:
+            own = bool(chain.declares("graph_features")) and not other
+            found = network_stages.to_features(experiment, data, network, for_graph=own)
+            if not other:
+                return found
+            vectors = network_stages.encode_cached(other.encoder, other.view(data))
+            return dataclasses.replace(found, graph_vectors=vectors)
+
         def parts(network: Network | None) -> Parts:
             rows, data = self.rows(fold), self.dataset
-            if own_chain(experiment).learns or not network or network.frozen:
-                found = network_stages.to_features(experiment, data, network)
+            if chain.learns or not network or (network.frozen and not other):
+                found = features(data, network)
                 return {name: found.take(at) for name, at in rows.items()}
             # Encoding the training rows, which nothing would read, can take as long as training.
             train, nothing = data.take(rows["train"]), np.empty((len(rows["train"]), 0))
             return {"train": Features(nothing, nothing, train.ids, train.digests, train.sites)} | {
-                name: network_stages.to_features(experiment, data.take(rows[name]), network)
-                for name in self.held_out
+                name: features(data.take(rows[name]), network) for name in self.held_out
             }
 
         networks: list[Network | None] = [network for network, _ in stages]
         *earlier, last = networks or [None]
         histories = [history for _, history in stages]
-        return Extracted(last, histories, parts(last), parts(earlier[0]) if earlier else None)
+        unsupervised = parts(earlier[0]) if earlier else None
+        return Extracted(last, histories, parts(last), unsupervised, other)
 
 
 def keys(experiment: Experiment, fold: int) -> Array:
@@ -183,6 +210,7 @@ def prepare(experiment: Experiment, source: sources.Source, test: bool) -> Study
 def for_fitting(experiment: Experiment, dataset: Dataset) -> Study:
     """A study with no test rows, and with validation rows only if something is chosen on them."""
     experiment.check()
+    classes.require_labels(dataset)
     names = classes.find_classes(dataset)
     validated = dataset.inputs.are_images or experiment.decision.needs_validation
     split = splits.without_test(dataset, experiment.split, validated)
