@@ -1,8 +1,8 @@
 """Leak-free classification of chest X-rays and CT with graph methods, in JAX.
 
-Each command of the command line is a function here: `run`, `predict`, `evaluate`, `explain`,
-`ablate`, `compare`, `audit`, `features`, `export`, `cache`, `bench` and `list`. The parts that they
-are made of are in `kernels`, `graphs`, `backbones`, `training` and `saliency`, and `register` adds
+Each command of the command line is a function here: `run`, `predict`, `evaluate`, `adapt`,
+`explain`, `ablate`, `compare`, `audit`, `features`, `export`, `cache`, `bench` and `list`. Their
+parts are in `kernels`, `graphs`, `backbones`, `training` and `saliency`, and `register` adds
 your own. All load on first use, because importing JAX takes longer than `pneumojax --help` should.
 """
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pneumojax import backbones, classifiers, graphs, kernels, saliency, training, transforms
     from pneumojax.api import (
         ablate,
+        adapt,
         audit,
         bench,
         cache,
@@ -38,6 +39,7 @@ __all__ = [
     "Recipe",
     "RecipeClassifier",
     "ablate",
+    "adapt",
     "audit",
     "backbones",
     "bench",

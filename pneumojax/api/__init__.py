@@ -2,12 +2,13 @@
 
 from pneumojax.api.data import audit, cache, export
 from pneumojax.api.experiments import ablate, compare, run
-from pneumojax.api.models import evaluate, explain, features, load, predict
+from pneumojax.api.models import adapt, evaluate, explain, features, load, predict
 from pneumojax.api.parts import load_plugin, register
 from pneumojax.api.tools import bench, catalogue, distribute
 
 __all__ = [
     "ablate",
+    "adapt",
     "audit",
     "bench",
     "cache",

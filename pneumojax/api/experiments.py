@@ -10,6 +10,7 @@ from pneumojax.api.options import Location, Merge, Names, as_path, merges
 from pneumojax.core import processes
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
+from pneumojax.core.progress import log
 from pneumojax.data.sources import Source
 from pneumojax.pipeline import ablation, storage
 from pneumojax.pipeline.commands import compare as comparing
@@ -170,6 +171,10 @@ def _resolver(
         record, stored = storage.read_config(as_path(name))
         if "recipe" not in record or preset is not None:
             raise InputError(f'{name} must name its "recipe" and any "preset", without --preset.')
+        if "trained_on" in record:
+            log.warning(
+                "%s is of an adapted run. This trains its recipe, with no adaptation.", name
+            )
         storage.require_plugins(as_path(name), record)
         name, preset = str(record["recipe"]), record.get("preset")
     chosen = str(preset or recipes.DEFAULT_PRESET)

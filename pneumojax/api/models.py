@@ -13,11 +13,12 @@ from pneumojax.api.options import Location, Merge, Names, as_path, merges, readi
 from pneumojax.core import outputs
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
-from pneumojax.data.config import DataConfig
+from pneumojax.data.config import DataConfig, is_reading
 from pneumojax.data.imaging import decoding
 from pneumojax.data.readers import manifests
 from pneumojax.data.sources import Source, Unlabelled, places
 from pneumojax.pipeline import storage
+from pneumojax.pipeline.commands import adapt as adapting
 from pneumojax.pipeline.commands import evaluate as evaluation
 from pneumojax.pipeline.commands import export
 from pneumojax.pipeline.commands.results import Results
@@ -82,17 +83,58 @@ def evaluate(
         other_patients: Patient ids shared with the training data name other people.
         settings: How this source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
-    chosen = {"classes": classes or (), "merge": merges(merge) or (), "sites": sites or ()}
     return evaluation.evaluate(
         as_path(run),
         data,
         as_path(out),
-        selection=keyed.override(DataConfig(), chosen),
+        selection=_selection(classes, merge, sites),
         reading=reading(settings),
         command=command,
         other_patients=other_patients,
         overwrite=overwrite,
     )
+
+
+def adapt(
+    run: Location,
+    data: Source,
+    out: Location,
+    *,
+    classes: Names = None,
+    merge: Merge = None,
+    sites: Names = None,
+    other_patients: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
+    command: str = "pneumojax.adapt, from Python",
+) -> Results:
+    """Fit a run to a new site, and write that as another run. The rest is as `evaluate`.
+
+    Args:
+        data: The site's images, of which all, some or none have a label.
+        settings: `decision.sensitivity`; the graph's `adapt.k`, `adapt.strength`, `adapt.features`
+            and `adapt.components`; and how the source is read.
+    """
+    given = keyed.flatten(settings or {})
+    own = {key: given.pop(key) for key in list(given) if not is_reading(key)}
+    chosen = keyed.override(adapting.Settings(), own)
+    return adapting.adapt(
+        as_path(run),
+        data,
+        as_path(out),
+        graph=chosen.adapt,
+        rule=vars(chosen.decision) if "decision.sensitivity" in own else {},
+        selection=_selection(classes, merge, sites),
+        reading=given,
+        command=command,
+        other_patients=other_patients,
+        overwrite=overwrite,
+    )
+
+
+def _selection(classes: Names, merge: Merge, sites: Names) -> DataConfig:
+    chosen = {"classes": classes or (), "merge": merges(merge) or (), "sites": sites or ()}
+    return keyed.override(DataConfig(), chosen)
 
 
 def explain(

@@ -39,7 +39,9 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
     _check_apart(out, [*places, *(table.parent for table in tables)])
     target.check(overwrite)
     _check_own(out)
-    dataset = sources.read_any(source, THUMBNAIL, dataclasses.replace(config, skip_unreadable=True))
+    dataset = sources.read(
+        source, THUMBNAIL, dataclasses.replace(config, skip_unreadable=True), loose=True
+    )
     files = [file for file in dataset.files.tolist() if file]
     target.check_inputs([*places, *files])
     if any(out.resolve().is_relative_to(place) for place in places):

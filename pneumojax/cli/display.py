@@ -30,6 +30,9 @@ def headline(name: str, figures: Mapping[str, Any]) -> dict[str, str]:
 def show_results(results: Any) -> None:
     metrics = results.metrics
     splits = [split for split in ("validation", "test") if metrics[split]]
+    if not splits:
+        print(results.report.absolute())
+        return
     rows = [headline(split, metrics[split]) for split in splits]
     rows += [headline(f"  seed {one['seed']}", one) for one in metrics[splits[-1]].get("seeds", ())]
     if over := metrics[splits[-1]].get("over_seeds"):
@@ -41,4 +44,6 @@ def show_results(results: Any) -> None:
     for name, control in metrics["controls"].items():
         rows.append(headline(f"  {name}{' LEAKS' * control['leaks_labels']}", control))
     print_table(f"results{' on synthetic data' * metrics['synthetic']}, with 95% intervals", rows)
+    if "adaptation" in metrics:
+        print(f"Against the stored run, on held-out patients: {metrics['adaptation']['verdict']}.")
     print(results.report.absolute())

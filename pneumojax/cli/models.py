@@ -27,6 +27,9 @@ Paths = Annotated[
 ]
 Fold = Annotated[int | None, Option(help="One fold's model, from 0, and not their mean.")]
 Site = Annotated[str | None, Option(help="The images' site, for the multi-site GCN.")]
+OtherPatients = Annotated[
+    bool, Option("--other-patients", help="Ids shared with the training data are other people.")
+]
 Reading = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="How files are read, as data.columns=path=File."),
@@ -57,15 +60,33 @@ def evaluate(
     classes: Classes = None,
     merge: Merge = None,
     sites: Sites = None,
-    other_patients: Annotated[
-        bool, Option("--other-patients", help="Ids shared with the training data are other people.")
-    ] = False,
+    other_patients: OtherPatients = False,
     settings: Reading = None,
     overwrite: Overwrite = False,
     plugins: Plugins = None,
 ) -> None:
     """Score a run on an external set, less any rows that it was fitted on."""
     show_results(load_api().evaluate(**as_keywords(locals()), command=command_line()))
+
+
+@app.command(epilog="Example: pneumojax adapt runs/first --data local.csv --out runs/local")
+def adapt(
+    run: Run,
+    data: Data,
+    out: Out,
+    classes: Classes = None,
+    merge: Merge = None,
+    sites: Sites = None,
+    other_patients: OtherPatients = False,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="decision.sensitivity, adapt.* or data.*"),
+    ] = None,
+    overwrite: Overwrite = False,
+    plugins: Plugins = None,
+) -> None:
+    """Fit a run to a new site, whose images may be all, partly or not at all labelled."""
+    show_results(load_api().adapt(**as_keywords(locals()), command=command_line()))
 
 
 @app.command(epilog="Example: pneumojax explain runs/first new_images/ --out runs/why")

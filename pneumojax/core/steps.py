@@ -11,6 +11,7 @@ import numpy as np
 
 Arrays = dict[str, np.ndarray]
 NO_GRAPH, RANDOM_GRAPH, SORTED = "no_graph", "random_graph", "sorted_batches"
+RESULT = "result"
 AUTO, OWN = "auto", "own"
 
 

@@ -155,6 +155,9 @@ class Features:
         ids, digests, sites = (np.array(text, str) for text in texts)
         return cls(arrays[0], arrays[1], ids, digests, sites, arrays[2])
 
+    def for_graph(self) -> np.ndarray:
+        return self.vectors if self.graph_vectors is None else self.graph_vectors
+
     def with_vectors(self, vectors: np.ndarray) -> "Features":
         return dataclasses.replace(self, vectors=vectors)
 

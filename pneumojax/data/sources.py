@@ -47,6 +47,7 @@ def read(
     *,
     use: Use = Use.TRAIN,
     strict: bool = True,
+    loose: bool = False,
 ) -> Dataset:
     """Read a folder, a manifest, an .npz file, a mapping of arrays, or a data set by name.
 
@@ -55,6 +56,7 @@ def read(
 
     Args:
         strict: False where `config` is a stored run's, whose `columns` this source may lack.
+        loose: Also take a folder of loose images, which have no annotations.
     """
     given: list[Any] = list(source) if isinstance(source, list | tuple) else [source]
     if not given:
@@ -62,7 +64,8 @@ def read(
     parts: dict[str, Dataset] = {}
     for number, item in enumerate(given, 1):
         site, place = _site_and_place(item)
-        part = _read_one(place, Reading(image_size, config, use, strict and len(given) == 1))
+        how = Reading(image_size, config, use, strict and len(given) == 1)
+        part = _read_loose(place, how) if loose and _is_flat(place) else _read_one(place, how)
         name = site or _default_name(place, number)
         if name in parts:
             raise InputError(f"Two sources are called {name!r}. Write each as NAME=SOURCE.")
@@ -195,15 +198,11 @@ def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
     return building.from_files(listing, "images", how)
 
 
-def read_any(source: Source, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
-    """Read a source with its annotations, or a folder of loose images without any."""
-    only = source[0] if isinstance(source, list | tuple) and len(source) == 1 else source
-    folder = Path(only).expanduser() if isinstance(only, str | os.PathLike) else None
-    if (
+def _is_flat(source: OneSource) -> bool:
+    folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
+    return bool(
         folder
         and folder.is_dir()
         and not manifests.find_manifest(folder)
         and all(file.parent == folder for file in walking.files_below(folder).images)
-    ):
-        return with_copies(_read_loose(folder, Reading(image_size, config)), config)
-    return read(source, image_size, config)
+    )

@@ -5,7 +5,7 @@ from pathlib import Path
 from pneumojax.backbones import NetworkConfig, weights
 from pneumojax.backbones.network import PUBLIC
 from pneumojax.core.steps import ask
-from pneumojax.pipeline.model import Model
+from pneumojax.pipeline.model import Adaptation, Model
 from pneumojax.pipeline.stages.chain import CLASSIFIER, DECISION, RESULT, own_chain
 
 
@@ -23,8 +23,16 @@ def describe(model: Model) -> dict[str, str]:
         "Graph": ", then ".join(graphs) or "none",
         **({"The graph's features": _graph_words(other.config)} if other else {}),
         "Classifier": classifier,
+        **(_adaptation_words(own) if (own := model.adaptation) else {}),
         "Prediction": _decision_words(model),
     }
+
+
+def _adaptation_words(own: Adaptation) -> dict[str, str]:
+    images, features = len(own.fitted.state["bank"]), "the run's own features"
+    words = f"corrected with each image's {own.fitted.graph.k} nearest among {images} local images"
+    words += f", by {_graph_words(own.encoder.config) if own.encoder else features}"
+    return {"Adaptation": f"scores are {words}" if own.fitted.changes else "scores are unchanged"}
 
 
 def _graph_words(config: NetworkConfig) -> str:
@@ -33,11 +41,14 @@ def _graph_words(config: NetworkConfig) -> str:
 
 def _decision_words(model: Model) -> str:
     rule, threshold = model.experiment.decision, model.threshold()
-    calibrated = any(
+    own = model.adaptation.fitted.corrections[RESULT] if model.adaptation else {}
+    calibrated = "mix" not in own and any(
         "scale" in fold.states.get(RESULT, {}).get(DECISION, {}) for fold in model.folds
     )
     words = "the likeliest class"
-    if rule.sensitivity is not None:
+    if "offsets" in own:
+        words = f"at a sensitivity of {model.sensitivity:g} on held-out local rows"
+    elif rule.sensitivity is not None and "mix" not in own:
         words = f"at a sensitivity of {rule.sensitivity:g} on validation rows"
     elif calibrated and rule.point == "balanced":
         words = "at the balanced point of the validation rows"

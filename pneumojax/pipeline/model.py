@@ -3,26 +3,34 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
+from pneumojax.adaptation.adapted import Adapted, Rows
+from pneumojax.adaptation.candidates import UNADAPTED
 from pneumojax.backbones import Network
+from pneumojax.backbones.network import Encoder
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
+from pneumojax.core.steps import NO_GRAPH, Arrays
 from pneumojax.data import Dataset, Features, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.similarity import familiarity
 from pneumojax.metrics import decision
 from pneumojax.pipeline.experiment import Experiment
-from pneumojax.pipeline.seen import Seen
-from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains
+from pneumojax.pipeline.seen import Seen, image_hashes
+from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains, own_chain
 from pneumojax.pipeline.stages.graph_features import GraphEncoder
-from pneumojax.pipeline.stages.network_stages import encode, to_features
+from pneumojax.pipeline.stages.network_stages import encode, encode_cached, to_features
 
 FAMILIAR = "familiar"  # In a fold's states, beside its chains.
 FAR = "are unlike the training images, so their predictions are not to be trusted"
+DIFFERS = (
+    "As a whole, these {} images differ from {}, so the threshold and the probabilities may not "
+    "hold for them. `pneumojax adapt` fits a run to a new site, with a few of its labels."
+)
 NEW_SITE = "unknown site, so joined to the training rows of all sites"
 
 
@@ -38,6 +46,23 @@ class FoldModel:
         return self.states.get(name, {}).get(DECISION, {}).get("offsets")
 
 
+class Adaptation(NamedTuple):
+    """
+    Attributes:
+        encoder: Of its graph, unless that is of the model's own features.
+        seen: What it remembers of the local rows.
+        places: The `rows` of rows.csv that its graph holds, and their `images`.
+        familiar: The local images' state of `familiarity`. It is empty for feature vectors.
+    """
+
+    fitted: Adapted
+    sensitivity: float | None
+    encoder: GraphEncoder | None
+    seen: Seen
+    places: Arrays
+    familiar: Arrays
+
+
 @dataclasses.dataclass(frozen=True)
 class Model:
     """The models of a run's folds, and how to feed them.
@@ -47,6 +72,7 @@ class Model:
         feature_width: The length of the vectors that it takes, or `None` if it takes images.
         seen: What it remembers of the rows that it was trained or validated on.
         graph_encoder: The untrained backbone whose features a graph over scores is built on.
+        adaptation: What `adapt` added. It changes the mean of the chosen models' outputs.
     """
 
     experiment: Experiment
@@ -56,6 +82,7 @@ class Model:
     folds: tuple[FoldModel, ...] = dataclasses.field(repr=False)
     seen: Seen = dataclasses.field(repr=False)
     graph_encoder: GraphEncoder | None = dataclasses.field(default=None, repr=False)
+    adaptation: Adaptation | None = dataclasses.field(default=None, repr=False)
 
     def predict(
         self, inputs: sources.Unlabelled, *, fold: int | None = None, site: str | None = None
@@ -81,6 +108,8 @@ class Model:
             table["unfamiliar"] = far
             if far.any():
                 log.warning("%d of %d images %s. See `unfamiliar`.", far.sum(), len(far), FAR)
+        if warning := self.differs(dataset, fold):
+            log.warning(warning)
         if (new := self.new_sites(dataset, fold)).any():
             log.warning("%d of %d rows: %s. --site names one.", new.sum(), len(new), NEW_SITE)
             table["note"] = np.where(new, NEW_SITE, "")
@@ -114,24 +143,30 @@ class Model:
             raise InputError(f"This model takes {wanted}, and was given {given}.")
 
     def features(
-        self, dataset: Dataset, fold: int | None, pooled: Sequence[np.ndarray] = ()
+        self,
+        dataset: Dataset,
+        fold: int | None,
+        pooled: Sequence[np.ndarray] = (),
+        cached: bool = False,
     ) -> list[Features]:
         """Each chosen model's. Those that share a frozen encoder run it once.
 
         Args:
             pooled: Each one's encoding of the images, if that is at hand.
+            cached: Whether encodings come from the cache, and go to it.
         """
         self.check_inputs(dataset)
         networks = [model.network for model in self.chosen(fold)]
         encoders = [network.encoder for network in networks if network]
         if encoders and not pooled:
-            images = self.experiment.enhance.apply(dataset).inputs
-            found = {key: encode(one, images) for key, one in {id(e): e for e in encoders}.items()}
+            images = self.experiment.enhance.apply(dataset)
+            distinct = {id(encoder): encoder for encoder in encoders}
+            found = {key: _encoded(one, images, cached) for key, one in distinct.items()}
             pooled = [found[id(encoder)] for encoder in encoders]
         pairs = itertools.zip_longest(networks, pooled)
         rows = [to_features(self.experiment, dataset, *pair, for_graph=True) for pair in pairs]
         if other := self.graph_encoder:
-            vectors = encode(other.encoder, other.view(dataset).inputs)
+            vectors = _encoded(other.encoder, other.view(dataset), cached)
             rows = [dataclasses.replace(own, graph_vectors=vectors) for own in rows]
         return rows
 
@@ -154,22 +189,86 @@ class Model:
     ) -> decision.Decided:
         """The mean over the chosen models. `features` are theirs, if they are at hand."""
         rows = features or self.features(dataset, fold)
+        if self.adaptation:
+            return self.adapted(dataset, fold, rows)[RESULT]
         return decision.averaged(self.votes([RESULT], fold, rows)[RESULT])
+
+    def adapted(
+        self, dataset: Dataset, fold: int | None = None, features: Sequence[Features] = ()
+    ) -> dict[str, decision.Decided]:
+        """The output of its adaptation, and of each of that one's controls."""
+        fitted, _, encoder, *_ = cast(Adaptation, self.adaptation)
+        rows = self.local_rows(dataset, fold, encoder, features)
+        return fitted.decide(rows) | {UNADAPTED: rows.base}
+
+    def local_rows(
+        self,
+        dataset: Dataset,
+        fold: int | None,
+        encoder: GraphEncoder | None,
+        features: Sequence[Features] = (),
+        cached: bool = False,
+    ) -> Rows:
+        """What an adaptation reads. With no `encoder`, the first model's features serve."""
+        features = features or self.features(dataset, fold, cached=cached)
+        (votes,) = self.votes([self._base], fold, features).values()
+        if encoder:
+            vectors = _encoded(encoder.encoder, encoder.view(dataset), cached)
+        else:
+            vectors = (self.features(dataset, 0) if fold else features)[0].for_graph()
+        return Rows(decision.averaged(votes), vectors, image_hashes(dataset))
+
+    @property
+    def _base(self) -> str:
+        """The chain to adapt: one that gives an image the same result in any company."""
+        return NO_GRAPH if own_chain(self.experiment).declares("needs_company") else RESULT
+
+    def base_offsets(self) -> np.ndarray:
+        """Where an adaptation starts from. A point that was moved for sensitivity is no guide."""
+        moved = self.experiment.decision.sensitivity is not None
+        return np.zeros(len(self.classes)) if moved else self._offsets(None, self._base)
+
+    def _offsets(self, fold: int | None, name: str) -> np.ndarray:
+        offsets = [own for m in self.chosen(fold) if (own := m.offsets(name)) is not None]
+        return decision.mean_offsets(offsets) if offsets else np.zeros(len(self.classes))
+
+    @property
+    def sensitivity(self) -> float | None:
+        """The one that its operating point was set for."""
+        return (self.adaptation or self.experiment.decision).sensitivity
 
     def threshold(self, fold: int | None = None) -> float | None:
         """The probability above which the positive class is called, if there are two classes."""
         if len(self.classes) > 2:
             return None
-        offsets = [own for m in self.chosen(fold) if (own := m.offsets(RESULT)) is not None]
-        positive = self.classes.index(self.positive)
-        return decision.threshold(decision.mean_offsets(offsets), positive) if offsets else 0.5
+        offsets = self._offsets(fold, self._base if self.adaptation else RESULT)
+        if self.adaptation:
+            fitted = self.adaptation.fitted
+            offsets = fitted.corrections[RESULT].get("offsets", offsets * (not fitted.changes))
+        return decision.threshold(offsets, self.classes.index(self.positive))
+
+    def _familiar(self, fold: int | None) -> list[list[Arrays]]:
+        """The states of the training images, fold by fold, and then that of any local images."""
+        models = self.chosen(fold)[:: self.experiment.seeds]
+        trained = [model.states[FAMILIAR] for model in models if FAMILIAR in model.states]
+        local = [self.adaptation.familiar] if self.adaptation and self.adaptation.familiar else []
+        return [states for states in (trained, local) if states]
 
     def unfamiliar(self, dataset: Dataset, fold: int | None = None) -> np.ndarray | None:
-        """The images that lie far from the training images, if the model knows those."""
-        if dataset.thumbnails is None or FAMILIAR not in self.folds[0].states:
+        """The images far from the training images and from any local ones, if it knows those."""
+        if (small := dataset.thumbnails) is None or not (known := self._familiar(fold)):
             return None
-        states = (model.states[FAMILIAR] for model in self.chosen(fold)[:: self.experiment.seeds])
-        return np.mean([familiarity.distances(s, dataset.thumbnails) for s in states], 0) > 1
+        each = [np.mean([familiarity.distances(s, small) for s in states], 0) for states in known]
+        return np.min(each, 0) > 1
+
+    def differs(self, dataset: Dataset, fold: int | None = None) -> str:
+        """A warning, if the images as a whole are unlike those that its threshold was set on."""
+        rows, known = np.unique(dataset.copies, return_index=True)[1], self._familiar(fold)
+        if dataset.thumbnails is None or not known or len(rows) < familiarity.SMALLEST_COHORT:
+            return ""
+        shift = np.mean([familiarity.shift(s, dataset.thumbnails.take(rows)) for s in known[-1]])
+        theirs = "those that the run was adapted to" if self.adaptation else "the training images"
+        return DIFFERS.format(len(dataset), theirs) if shift > familiarity.USUAL_SHIFT else ""
 
     def new_sites(
         self, dataset: Dataset, fold: int | None = None, name: str = RESULT
@@ -179,6 +278,10 @@ class Model:
         return np.all(
             [chain.new_sites(m.states.get(name, {}), dataset.sites) for m in self.chosen(fold)], 0
         )
+
+
+def _encoded(encoder: Encoder, dataset: Dataset, cached: bool) -> np.ndarray:
+    return encode_cached(encoder, dataset) if cached else encode(encoder, dataset.inputs)
 
 
 def prediction_table(

@@ -64,6 +64,24 @@ def in_graph(seen: Seen, dataset: Dataset) -> np.ndarray:
     return _among(seen.get("unlabelled", seen["images"][:0]), dataset)
 
 
+def unseen(seen: Seen, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
+    """Whether each row shares no image and no patient with the memory, and notes on the others."""
+    by_image, by_name = overlap(seen, dataset)
+    by_name &= not other_patients
+    notes = []
+    if by_image.any():
+        notes.append(
+            f"Left out {by_image.sum()} rows: the model was trained or validated on these images, "
+            "or on others of their patients."
+        )
+    if by_name.any():
+        notes.append(
+            f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
+            "on. If the same ids name other people here, add --other-patients."
+        )
+    return ~(by_image | by_name), notes
+
+
 def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The rows linked to a remembered image, and the others that a patient's name links."""
     image = _among(seen["images"], dataset) | dataset.fitted

@@ -12,6 +12,8 @@ import numpy as np
 import safetensors.numpy
 from flax import nnx, traverse_util
 
+from pneumojax.adaptation.adapted import Adapted
+from pneumojax.adaptation.local_graph import LocalGraph
 from pneumojax.backbones import Network, NetworkConfig, weights
 from pneumojax.backbones.network import Encoder
 from pneumojax.core import registry, settings
@@ -20,7 +22,7 @@ from pneumojax.core.outputs import write_json
 from pneumojax.data.config import is_reading
 from pneumojax.pipeline import migration
 from pneumojax.pipeline.experiment import Experiment, defaults, keyed_fields
-from pneumojax.pipeline.model import FoldModel, Model
+from pneumojax.pipeline.model import Adaptation, FoldModel, Model
 from pneumojax.pipeline.stages.graph_features import GraphEncoder
 
 FORMAT_VERSION = 1
@@ -29,11 +31,12 @@ MODEL_FILES = (
     "model/seen.safetensors",
     "model/fold-*.safetensors",
     "model/graph.safetensors",
+    "model/adaptation.safetensors",
 )
 # The keys of config.json that describe a run and set nothing.
 RECORD = (
     *("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware"),
-    *("plugins", "weights"),
+    *("plugins", "weights", "trained_on"),
 )
 
 
@@ -100,6 +103,45 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     return record, migration.settings(stored) if "versions" in record else stored
 
 
+def training_data(record: Mapping[str, Any]) -> Any:
+    """What a run's record says of it. The `dataset` of an adapted run is the local one."""
+    return record.get("trained_on") or record.get("dataset")
+
+
+def _parts_of(other: GraphEncoder | None) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
+    return (
+        (dataclasses.asdict(other.config), weights.to_arrays(other.encoder))
+        if other
+        else (None, {})
+    )
+
+
+def _graph_encoder(facts: dict[str, Any] | None, tree: dict[str, Any]) -> GraphEncoder | None:
+    if not facts:
+        return None
+    config = settings.override(NetworkConfig(), facts)
+    encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), tree["network"])
+    return GraphEncoder(config, encoder)
+
+
+def _stored_adaptation(own: Adaptation) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Its facts, and its arrays."""
+    network, arrays = _parts_of(own.encoder)
+    facts = {"graph": dataclasses.asdict(own.fitted.graph), "sensitivity": own.sensitivity}
+    tree = {"network": arrays, "graph": own.fitted.state, "corrections": own.fitted.corrections}
+    tree |= {name: getattr(own, name) for name in ("seen", "places", "familiar")}
+    return facts | {"network": network}, tree
+
+
+def _adaptation(facts: dict[str, Any], tree: dict[str, Any]) -> Adaptation:
+    fitted = Adapted(
+        settings.override(LocalGraph(), facts["graph"]), tree["graph"], tree["corrections"]
+    )
+    encoder = _graph_encoder(facts["network"], tree)
+    parts = (tree.get(name, {}) for name in ("seen", "places", "familiar"))
+    return Adaptation(fitted, facts["sensitivity"], encoder, *parts)
+
+
 def save_model(folder: Path, model: Model) -> None:
     folder.mkdir()
     trees: dict[str, dict[str, Any]] = {"seen": model.seen}
@@ -116,16 +158,17 @@ def save_model(folder: Path, model: Model) -> None:
         ):
             network = {key: array for key, array in network.items() if key.startswith("head.")}
         trees[name] = {"network": network, **fold.states}
-    if other := model.graph_encoder:
-        trees["graph"] = {"network": weights.to_arrays(other.encoder)}
+    facts = {name: getattr(model, name) for name in ("classes", "positive", "feature_width")}
+    if model.graph_encoder:
+        facts["graph_network"], arrays = _parts_of(model.graph_encoder)
+        trees["graph"] = {"network": arrays}
+    if model.adaptation:
+        facts["adaptation"], trees["adaptation"] = _stored_adaptation(model.adaptation)
     checksums = {}
     for name, tree in trees.items():
         path = folder / f"{name}.safetensors"
         weights.save(path, traverse_util.flatten_dict(tree, sep="/"))
         checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
-    facts = {name: getattr(model, name) for name in ("classes", "positive", "feature_width")}
-    if other:
-        facts["graph_network"] = dataclasses.asdict(other.config)
     facts["settings"] = _fitted_settings(model.experiment)
     write_json(folder / "model.json", facts | {"folds": model.fold_count, "sha256": checksums})
 
@@ -200,9 +243,9 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
         else:
             first = folds[0].network if folds else None
             folds.append(FoldModel(network(states.pop("network"), first), states))
-    other = None
-    if "graph_network" in facts:
-        config, arrays = settings.override(NetworkConfig(), facts["graph_network"]), tree("graph")
-        encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays["network"])
-        other = GraphEncoder(config, encoder)
-    return Model(experiment, classes, facts["positive"], width, tuple(folds), tree("seen"), other)
+    model = Model(experiment, classes, facts["positive"], width, tuple(folds), tree("seen"))
+    if found := facts.get("graph_network"):
+        model = dataclasses.replace(model, graph_encoder=_graph_encoder(found, tree("graph")))
+    if found := facts.get("adaptation"):
+        model = dataclasses.replace(model, adaptation=_adaptation(found, tree("adaptation")))
+    return model

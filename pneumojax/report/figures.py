@@ -36,6 +36,7 @@ STYLE: Any = {
 }
 UNIT = (-0.02, 1.02)
 MOST_POINTS = 1500
+HEADLINES = {"accuracy": "Accuracy", "auc": "AUC"}
 
 
 @contextlib.contextmanager
@@ -140,9 +141,7 @@ def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
     """Accuracy and AUC, with their intervals, for a run and its controls or for several runs."""
     figure = Figure((7.8, 0.9 + 0.3 * len(rows)))
     panels = figure.subplots(1, 2, sharey=True)
-    for axes, (metric, title) in zip(
-        panels, {"accuracy": "Accuracy", "auc": "AUC"}.items(), strict=True
-    ):
+    for axes, (metric, title) in zip(panels, HEADLINES.items(), strict=True):
         for y, (name, figures) in enumerate(rows.items()):
             if figures[metric] is not None:
                 colour = RED if figures.get("leaks_labels") else GREY if name in CONTROLS else BLUE
@@ -151,6 +150,18 @@ def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
         axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
     panels[0].set_yticks(range(len(rows)), [short(NAMES.get(name, name), 40) for name in rows])
+    return figure
+
+
+def by_labels(points: Sequence[Mapping[str, Any]]) -> Figure:
+    """An adaptation's accuracy and AUC over the number of its labels, which doubles each time."""
+    figure = Figure((7.8, 2.8))
+    for axes, (metric, title) in zip(figure.subplots(1, 2), HEADLINES.items(), strict=True):
+        low, high = np.transpose([point["intervals"][metric] for point in points])
+        axes.fill_between(range(len(points)), low, high, color=BLUE, alpha=0.15, lw=0)
+        axes.plot([point[metric] for point in points], "o-", color=BLUE, ms=4)
+        axes.set_xticks(range(len(points)), [str(point["labels"]) for point in points])
+        axes.set(xlabel="Local labels", ylabel=title)
     return figure
 
 

@@ -4,8 +4,11 @@ from collections.abc import Iterable
 
 NAMES = {
     "result": "This run",
+    "unadapted": "Before adapting",
+    "threshold_only": "Threshold and calibration only",
     "no_graph": "No graph",
     "random_graph": "Random neighbours",
+    "labels_only": "Local labels only",
     "no_supervision": "No supervision",
     "site_only": "The site alone",
     "shuffled_batches": "Shuffled batches",

@@ -18,7 +18,7 @@ WORST_ERRORS = 8
 HEAT_MAPS = 8
 FIGURES = (
     *("roc", "precision_recall", "confusion", "calibration", "controls", "learning"),
-    *("features", "errors", "heat_maps"),
+    *("features", "errors", "heat_maps", "labels"),
 )
 FIGURE_FILES = tuple(f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf"))
 
@@ -35,6 +35,7 @@ class About:
         histories: Of each fold's stages of training.
         features: Of the first fold's rows in the leading split, under the title of their plot.
         paper_batches: The batch size and `k` of the two batch controls.
+        adaptation: What `adapt` changed, and its curve over the number of labels.
     """
 
     record: Mapping[str, Any]
@@ -45,6 +46,7 @@ class About:
     histories: Sequence[Sequence[History]] = ()
     features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     paper_batches: tuple[int, int] | None = None
+    adaptation: dict[str, Any] | None = None
 
 
 def write(
@@ -84,10 +86,12 @@ def write(
         drawn["calibration"] = figures.calibration(result, classes)
         if controls:
             drawn["controls"] = figures.intervals(compared)
+        if about.adaptation and about.adaptation["curve"]:
+            drawn["labels"] = figures.by_labels(about.adaptation["curve"])
         if any(about.histories):
             drawn["learning"] = figures.learning(about.histories)
         captions = dict.fromkeys(FIGURES, f"{data}, {reported} split, n = {len(rows)}")
-        captions["learning"] = data
+        captions["learning"], captions["labels"] = data, f"{data}, cross-validated"
         if about.features:
             count = len(next(iter(about.features.values())))
             drawn["features"] = figures.scatter(about.features, result.labels[:count], classes)
@@ -124,8 +128,8 @@ def _lines(scored: Mapping[str, Scored], classes: Sequence[str]) -> list[tuple[s
     result = scored["result"]
     if len(classes) > 2:
         return [(name, result, number) for number, name in enumerate(classes)]
-    shown = [name for name in ("result", "no_graph", "random_graph", "site_only") if name in scored]
-    return [(NAMES[name], scored[name], result.positive) for name in shown]
+    shown = ("result", "unadapted", "no_graph", "random_graph", "site_only")
+    return [(NAMES[name], scored[name], result.positive) for name in shown if name in scored]
 
 
 def _from_each_class(

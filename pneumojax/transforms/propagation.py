@@ -64,7 +64,7 @@ class Propagation(Step):
         train, most = parts["train"], max(step.k for step in family)
         shared = seed = {"seed": np.array(jax.random.key_data(key))[-1:]}
         if self.scope == "bank":
-            scaling = standardiser(vectors := _vectors(train))
+            scaling = standardiser(vectors := train.for_graph())
             shared = seed | scaling | {"bank": standardise(scaling, vectors, np.float32)}
             within = self._searched(seed, train, most)
         near = {n: self._searched(shared, rows, most) for n, rows in parts.items() if n != "train"}
@@ -120,7 +120,7 @@ class Propagation(Step):
         """The distinct rows in the order of their content, each row's place among those, and their
         nearest: in the bank or, if there is none, among themselves."""
         _, first, back = np.unique(rows.digests, return_index=True, return_inverse=True)
-        x, bank = _vectors(rows)[first], state.get("bank")
+        x, bank = rows.for_graph()[first], state.get("bank")
         x = standardise(standardiser(x) if bank is None else state, x, np.float32)
         if not (k := min(most, len(x) - 1 if bank is None else len(bank))):
             return first, back, np.zeros((len(x), 0), np.int32)
@@ -142,10 +142,6 @@ class Propagation(Step):
         graph = jax.tree.map(lambda x: np.pad(x, ((0, 0), (0, width - k))), graph)
         z = np.float32(logits_of(rows.scores[first]))
         return np.asarray(_propagate(graph, z, self.strength, reference=reference))[back]
-
-
-def _vectors(rows: Features) -> np.ndarray:
-    return rows.vectors if rows.graph_vectors is None else rows.graph_vectors
 
 
 def _scored(rows: Features, logits: np.ndarray) -> Features:

@@ -3,6 +3,9 @@
 A network's features would not do: training teaches them to ignore what the classes share.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from pneumojax.data.dataset import THUMBNAIL, Rows
@@ -11,6 +14,7 @@ SIDE = 16
 RIDGE = 0.1  # Added to the variance in every direction, as a share of its mean.
 QUANTILE, MARGIN = 0.99, 1.1
 AT_ONCE = 8192
+SMALLEST_COHORT, USUAL_SHIFT = 20, 0.07
 
 
 def _layouts(thumbnails: np.ndarray) -> np.ndarray:
@@ -33,11 +37,26 @@ def fit(train: Rows, validation: Rows) -> dict[str, np.ndarray]:
     return state | {"whitening": (whitening / max(limit, 1e-3)).astype(np.float32)}
 
 
-def distances(state: dict[str, np.ndarray], thumbnails: Rows) -> np.ndarray:
-    """An image above 1 is unfamiliar. A blank one has no layout, and is infinitely far."""
-    found = []
+def _whitened(state: dict[str, np.ndarray], thumbnails: Rows) -> Iterator[tuple[Any, Any]]:
     for at in range(0, len(thumbnails), AT_ONCE):
         x = _layouts(thumbnails[at : at + AT_ONCE])
-        apart = np.linalg.norm((x - state["mean"]) @ state["whitening"], axis=1)
-        found.append(np.where(x.any(1), apart, np.inf))
-    return np.concatenate(found)
+        yield (x - state["mean"]) @ state["whitening"], x.any(1)
+
+
+def distances(state: dict[str, np.ndarray], thumbnails: Rows) -> np.ndarray:
+    """An image above 1 is unfamiliar. A blank one has no layout, and is infinitely far."""
+    parts = _whitened(state, thumbnails)
+    return np.concatenate([np.where(has, np.linalg.norm(x, axis=1), np.inf) for x, has in parts])
+
+
+def shift(state: dict[str, np.ndarray], thumbnails: Rows) -> float:
+    """The squared distance of a cohort's mean from the training mean, over the cohort's variance.
+
+    What the sampling of either mean adds is taken off, so it is near zero for any random sample.
+    """
+    total, squares, n = np.zeros(SIDE**2), 0.0, len(thumbnails)
+    for x, _ in _whitened(state, thumbnails):
+        total, squares = total + x.sum(0), squares + np.sum(x**2)
+    apart = total @ total / n**2
+    variance = (squares - n * apart) / (n - 1) + 1e-12
+    return float(apart / variance - 1 / n - 1 / state.get("count", [np.inf])[0])

@@ -16,7 +16,7 @@ from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
-from pneumojax.pipeline.model import NEW_SITE
+from pneumojax.pipeline.model import NEW_SITE, Model
 from pneumojax.pipeline.stages import site_control
 from pneumojax.pipeline.stages.chain import chains
 
@@ -44,11 +44,12 @@ def evaluate(
     dataset = classes.select(dataset, own, strict=False)
     labels = classes.encode(dataset.labels, model.classes)
     memory, gaps = migration.memory(model.seen, run, dataset)
-    rows, notes = _unseen(memory, dataset, other_patients)
+    rows, notes = _unseen(model, memory, dataset, other_patients)
     trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
     notes += exposure.notes(exposure.recorded(trained), dataset, rows)
-    if met := seen.in_graph(memory, dataset)[rows].sum():
+    memories = [memory, *([model.adaptation.seen] if model.adaptation else [])]
+    if met := np.any([seen.in_graph(own, dataset) for own in memories], 0)[rows].sum():
         notes.append(
             f"{met} of the {len(rows)} scored rows are in the model's graph, without their labels. "
             "Images that it has never met may score a little differently."
@@ -58,25 +59,14 @@ def evaluate(
     for note in notes:
         log.info(note)
     scored = dataset.take(rows)
-    stored = {
-        n: c
-        for n, c in chains(model.experiment).items()
-        if not c.is_baseline or n in model.folds[0].states
-    }
-    votes = model.votes(stored, None, model.features(scored, None))
-    for name in (name for name, chain in stored.items() if chain.is_baseline):
-        given = decision.averaged(votes[name]).probabilities, scored.sites, labels[rows]
-        told = site_control.at_new_sites(model.new_sites(scored, name=name), *given)
-        votes[name] = [decision.Vote(told, None)] * len(votes[name])
-    seeds = model.experiment.seeds
-    decided, *each = (
-        {name: decision.averaged(own[chosen]) for name, own in votes.items()}
-        for chosen in (slice(None), *(slice(n, None, seeds) for n in range(seeds)))
-    )
+    if warning := model.differs(scored):
+        notes.append(warning)
+        log.warning(warning)
+    decided, *each = [model.adapted(scored)] * 2 if model.adaptation else _outputs(model, scored)
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
         "command": command,
-        "trained_on": trained.get("dataset"),
+        "trained_on": storage.training_data(trained),
         **results.provenance(dataset),
     }
     about = report.About(
@@ -92,23 +82,38 @@ def evaluate(
     return results.Results(out, *written)
 
 
+def _outputs(model: Model, scored: Dataset) -> list[dict[str, decision.Decided]]:
+    """Of the result and of each stored control: for all the seeds, and then for each."""
+    stored = {
+        n: c
+        for n, c in chains(model.experiment).items()
+        if not c.is_baseline or n in model.folds[0].states
+    }
+    votes = model.votes(stored, None, model.features(scored, None))
+    labels, seeds = classes.encode(scored.labels, model.classes), model.experiment.seeds
+    for name in (name for name, chain in stored.items() if chain.is_baseline):
+        given = decision.averaged(votes[name]).probabilities, scored.sites, labels
+        told = site_control.at_new_sites(model.new_sites(scored, name=name), *given)
+        votes[name] = [decision.Vote(told, None)] * len(votes[name])
+    return [
+        {name: decision.averaged(own[chosen]) for name, own in votes.items()}
+        for chosen in (slice(None), *(slice(n, None, seeds) for n in range(seeds)))
+    ]
+
+
 def _unseen(
-    fitted: seen.Seen, dataset: Dataset, other_patients: bool
+    model: Model, memory: seen.Seen, dataset: Dataset, other_patients: bool
 ) -> tuple[np.ndarray, list[str]]:
     """The rows that share no image and no patient with what the model was fitted on."""
-    by_image, by_name = seen.overlap(fitted, dataset)
-    by_name &= not other_patients
-    notes = []
-    if by_image.any():
-        notes.append(
-            f"Left out {by_image.sum()} rows: the model was trained or validated on these images, "
-            "or on others of their patients."
-        )
-    if by_name.any():
-        notes.append(
-            f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
-            "on. If the same ids name other people here, add --other-patients."
-        )
-    if (by_image | by_name).all():
+    free, notes = seen.unseen(memory, dataset, other_patients)
+    if model.adaptation:  # A site that needs `other_patients` must still not be scored on these.
+        local = free & np.logical_or(*seen.overlap(model.adaptation.seen, dataset))
+        free &= ~local
+        if count := local.sum():
+            notes.append(
+                f"Left out {count} rows: the model was adapted to the labels of these images, or "
+                "of others with their patient ids."
+            )
+    if not free.any():
         raise InputError(" ".join(["Nothing is left to evaluate.", *notes]))
-    return np.flatnonzero(~(by_image | by_name)), notes
+    return np.flatnonzero(free), notes

@@ -57,7 +57,7 @@ def of_run(
 
 
 def _images(source: sources.Source, experiment: Experiment) -> Dataset:
-    dataset = sources.read_any(source, experiment.network.image_size, experiment.data)
+    dataset = sources.read(source, experiment.network.image_size, experiment.data, loose=True)
     if not dataset.inputs.are_images:
         raise InputError(f"{dataset.name} holds features already. Give a source of images.")
     return dataset

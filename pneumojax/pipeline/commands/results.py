@@ -15,6 +15,8 @@ import pandas as pd
 
 import pneumojax
 from pneumojax import metrics, report
+from pneumojax.adaptation.assessment import verdict
+from pneumojax.adaptation.candidates import UNADAPTED
 from pneumojax.core import outputs
 from pneumojax.core.progress import log
 from pneumojax.core.steps import SORTED
@@ -28,6 +30,7 @@ from pneumojax.pipeline import effects, seen
 from pneumojax.pipeline.explain import heat
 from pneumojax.pipeline.model import FAR, Model, prediction_table
 from pneumojax.pipeline.stages.chain import RESULT
+from pneumojax.report import html
 
 BY_SEED = "seeds.csv"
 FILES = ("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv", BY_SEED)
@@ -100,8 +103,8 @@ def write_results(
         split: {name: as_scored(split, decided) for name, decided in part.decided.items()}
         for split, part in held_out.items()
     }
-    seeds = [single.seed for single in model.experiment.each_seed()]
     *_, reported = held_out
+    seeds = [one.seed for one in model.experiment.each_seed()][: len(held_out[reported].by_seed)]
     sites = {split: dataset.sites[part.rows] for split, part in held_out.items()}
 
     def figures(split: str, name: str) -> dict[str, Any]:
@@ -131,16 +134,14 @@ def write_results(
         }
 
     summary: dict[str, Any] = {
-        "classes": list(model.classes),
-        "positive": model.positive,
-        "threshold": model.threshold(),
-        "synthetic": dataset.synthetic,
-        "validation": None,
-        "test": None,
+        **_facts(model, dataset),
         **{split: figures(split, RESULT) for split in scored},
         "controls": {name: control(name) for name in scored[reported] if name != RESULT},
         "notes": about.notes + _absent_classes(scored, model.classes),
     }
+    if about.adaptation:
+        gain = summary["controls"][UNADAPTED]["result_minus_control"]
+        summary["adaptation"] = about.adaptation | verdict(gain, scored[reported][RESULT])
     # The validation rows set the limit, so their own count would say nothing.
     if reported == "test" and (far := _unfamiliar(model, dataset, held_out[reported])) is not None:
         summary[reported]["unfamiliar"], count = far, summary[reported]["n"]
@@ -188,6 +189,34 @@ def write_results(
         folder, about, summary, reported, scored[reported], shown, used, site_counts, heat_maps
     )
     return summary, table
+
+
+def write_unscored(
+    folder: Path, model: Model, dataset: Dataset, about: report.About
+) -> tuple[dict[str, Any], pd.DataFrame]:
+    """The same files for an adaptation with no labelled row."""
+    summary = _facts(model, dataset) | {"controls": {}, "notes": about.notes}
+    summary["adaptation"] = about.adaptation
+    nothing = Decided(np.zeros((0, len(model.classes))), np.zeros(0, int))
+    table = prediction_table(dataset.ids[:0], nothing, model.classes, split=[], label=[])
+    outputs.write_json(folder / "metrics.json", summary)
+    outputs.write_csv(folder / "predictions.csv", table)
+    outputs.write_csv(folder / "rows.csv", _rows(dataset, link_groups(dataset)))
+    html.write(
+        folder / "report.html", "unscored", about=about, record=about.record, summary=summary
+    )
+    return summary, table
+
+
+def _facts(model: Model, dataset: Dataset) -> dict[str, Any]:
+    return {
+        "classes": list(model.classes),
+        "positive": model.positive,
+        "threshold": model.threshold(),
+        "synthetic": dataset.synthetic,
+        "validation": None,
+        "test": None,
+    }
 
 
 def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:

@@ -25,6 +25,11 @@ from pneumojax.pipeline.stages.study import Study, prepare
 FILES = ("config.json", "model", *results.FILES)
 
 
+def output_folder(out: Path) -> OutputFolder:
+    inside = storage.MODEL_FILES + report.FIGURE_FILES
+    return OutputFolder(out, FILES, inside, (*migration.FILES, results.BY_SEED, "figures"))
+
+
 def run(
     experiment: Experiment,
     source: sources.Source,
@@ -41,8 +46,7 @@ def run(
         record: The recipe, preset and command.
         typed: The settings that the user gave. The run says so if one has no effect.
     """
-    inside = storage.MODEL_FILES + report.FIGURE_FILES
-    target = OutputFolder(out, FILES, inside, (*migration.FILES, results.BY_SEED))
+    target = output_folder(out)
     target.check(overwrite)
     study = prepare(experiment, source, test)
     experiment = dataclasses.replace(experiment, data=study.selection)

@@ -60,7 +60,7 @@ def explain(
         raise unknown("method", method, saliency.METHODS)
     if target is not None and tidy(target) not in model.classes:
         raise unknown("class", target, model.classes)
-    joins_rows = bool(own_chain(model.experiment).graphs)
+    joins_rows = bool(model.adaptation or own_chain(model.experiment).graphs)
     has_graph = joins_rows and neighbors.known(model, run)
     if not (has_graph or heat.networks(model, fold)):
         raise InputError(f"{run} has no network and no neighbours, so there is nothing to show.")

@@ -9,9 +9,10 @@ import pandas as pd
 
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError
+from pneumojax.core.steps import Arrays, Neighbors
 from pneumojax.data import Dataset, Features, sources
 from pneumojax.data.config import Use
-from pneumojax.pipeline.model import FoldModel, Model
+from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.seen import image_names, names_of
 from pneumojax.pipeline.stages.chain import RESULT, TRAINING_ROWS, own_chain
 
@@ -21,41 +22,51 @@ COLUMNS = ("id", "fold", "rank", "share", "neighbor", "among", "label", "site")
 
 def known(model: Model, run: Path) -> bool:
     """Whether the folder says which image each stored row is."""
-    return TRAINING_ROWS in model.folds[0].states[RESULT] and (run / "rows.csv").is_file()
+    stored = model.adaptation or TRAINING_ROWS in model.folds[0].states[RESULT]
+    return bool(stored) and (run / "rows.csv").is_file()
 
 
 def table(
-    model: Model, run: Path, dataset: Dataset, fold: int | None, features: list[Features]
+    model: Model, run: Path, dataset: Dataset, fold: int | None, every: list[Features]
 ) -> pd.DataFrame | None:
     """`COLUMNS`, then the input's `row`, and the neighbour's `image` and `file`.
 
-    Of an ensemble, it shows the first seed's graph.
+    Of an ensemble, it shows the first seed's graph, and of an adapted run the local graph.
     """
     seeds, chain = model.experiment.seeds, own_chain(model.experiment)
-    models, features = model.chosen(fold)[::seeds], features[::seeds]
+    models = model.chosen(fold)[::seeds]
     given = pd.DataFrame(
         {"id": dataset.ids, "label": "", "site": dataset.sites, "image": image_names(dataset)}
     ).assign(file=pd.Series(dataset.files.tolist(), dtype=object))  # A path need not be UTF-8.
     parts = []
-    each = zip(models, _training_rows(run, models), features, strict=True)
-    for number, (fitted, bank, rows) in enumerate(each, fold or 0):
-        if (near := chain.neighbors(fitted.states[RESULT], rows, MOST)) is None:
+    if own := model.adaptation:
+        _, vectors, hashes = model.local_rows(dataset, fold, own.encoder, every)
+        near = own.fitted.graph.neighbors(own.fitted.state, vectors, hashes)
+        shares = np.full(near.shape, 1 / near.shape[1])[:, :MOST]
+        places, kind = [own.places], "local"
+        each: list[Neighbors | None] = [Neighbors(near[:, :MOST], shares, True)]
+    else:
+        places, kind = [one.states[RESULT][TRAINING_ROWS] for one in models], "training"
+        pairs = zip(models, every[::seeds], strict=True)
+        each = [chain.neighbors(one.states[RESULT], rows, MOST) for one, rows in pairs]
+    banks = _stored_rows(run, places)
+    for number, (bank, joined_to) in enumerate(zip(banks, each, strict=True), fold or 0):
+        if joined_to is None:
             return None
-        found, shares, in_bank = near
+        found, shares, in_bank = joined_to
         row, rank = np.nonzero(shares > 0)
         others = (bank if in_bank else given).iloc[found[row, rank]]
         columns: Any = {"id": dataset.ids[row], "fold": number, "rank": rank + 1, "row": row}
         parts.append(
             others.rename(columns={"id": "neighbor"}).assign(
-                **columns, share=shares[row, rank], among="training" if in_bank else "inputs"
+                **columns, share=shares[row, rank], among=kind if in_bank else "inputs"
             )
         )
     joined = pd.concat(parts).sort_values(["row", "fold", "rank"], ignore_index=True)
     return joined[[*COLUMNS, "row", "image", "file"]]
 
 
-def _training_rows(run: Path, models: tuple[FoldModel, ...]) -> list[pd.DataFrame]:
-    places = [model.states[RESULT][TRAINING_ROWS] for model in models]
+def _stored_rows(run: Path, places: list[Arrays]) -> list[pd.DataFrame]:
     with contextlib.suppress(KeyError, IndexError, ValueError):
         rows = outputs.read_csv(run / "rows.csv")
         found = [rows.iloc[place["rows"]] for place in places]

@@ -9,7 +9,7 @@ import numpy as np
 
 from pneumojax.classifiers import Classifier, SitePrior
 from pneumojax.core.errors import InputError
-from pneumojax.core.steps import NO_GRAPH, SORTED, Arrays, Neighbors, ask
+from pneumojax.core.steps import NO_GRAPH, RESULT, SORTED, Arrays, Neighbors, ask
 from pneumojax.data import Features
 from pneumojax.transforms import Transform
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from pneumojax.pipeline.experiment import Experiment
 
 ChainState = dict[str, Arrays]
-RESULT, CLASSIFIER = "result", "classifier"
+CLASSIFIER = "classifier"
 DECISION = "decision"  # In a chain's state, beside its steps.
 TRAINING_ROWS = "training rows"  # In a run's state, beside its steps: their places in rows.csv.
 

@@ -1,0 +1,63 @@
+"""Which rows of a new site an adaptation may use, and which it is tested on."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from pneumojax.core.errors import InputError
+from pneumojax.data import Dataset, classes, sources, splits
+from pneumojax.data.config import DataConfig
+from pneumojax.pipeline import seen
+from pneumojax.pipeline.model import Model
+
+FEWEST_IMAGES = 10
+
+
+class Local(NamedTuple):
+    """The source with its notes, and row numbers in an order that depends on content alone."""
+
+    dataset: Dataset
+    rows: np.ndarray
+    test: np.ndarray
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return self.rows[self.dataset.labels[self.rows] != ""]
+
+
+def read(model: Model, source: sources.Source, selection: DataConfig, strict: bool) -> Dataset:
+    """The source's own selection comes first, and then the model's."""
+    size, own = model.experiment.network.image_size, model.experiment.data
+    dataset = sources.read(source, size, own, strict=strict, loose=True)
+    model.check_inputs(dataset)
+    dataset = classes.select(dataset, selection, unlabelled=True)
+    return classes.select(dataset, own, strict=False, unlabelled=True)
+
+
+def divide(model: Model, dataset: Dataset, other_patients: bool) -> Local:
+    """Labelled rows of the source's test split are only scored, unless it has no other split."""
+    classes.encode(dataset.labels, model.classes)
+    known, groups = dataset.labels != "", splits.link_groups(dataset)
+    free, notes = seen.unseen(model.seen, dataset, other_patients)
+    test = known & (dataset.splits == "test")
+    if (dataset.splits == "test").all():
+        test[:] = False
+        notes.append("Every row is of the test split, so that is set aside and all are used.")
+    used = free & ~np.isin(groups, groups[test])
+    if dropped := (free & ~used & ~test).sum():
+        notes.append(
+            f"Dropped {dropped} rows that share a patient or an image with the test split."
+        )
+    if (count := len(np.unique(dataset.digests[used]))) < FEWEST_IMAGES:
+        why = f"The {test.sum()} labelled test rows are only scored. " * bool(test.any())
+        raise InputError(
+            f"Adapting needs {FEWEST_IMAGES} or more local images, with or without labels, and "
+            f"{dataset.name} leaves {count}. {why}{' '.join(notes)}".strip()
+        )
+    if (torn := splits.under_two_labels(dataset, used & known)).any():
+        names = ", ".join(sorted(dataset.ids[torn].tolist())[:10])
+        notes.append(f"Ignored the labels of {torn.sum()} rows, as their copies disagree: {names}.")
+        dataset = dataclasses.replace(dataset, labels=np.where(torn, "", dataset.labels))
+    order = np.lexsort((dataset.labels, dataset.digests))
+    return Local(dataset.noting(*notes), order[used[order]], order[(test & free)[order]])
