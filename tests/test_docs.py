@@ -11,11 +11,13 @@ import numpy as np
 import pytest
 import typer
 from matplotlib.figure import Figure
+from PIL import Image
 from typer.testing import CliRunner
 
 import pneumojax
 from pneumojax import cli, recipes
 from pneumojax.core import settings
+from pneumojax.data import phantom
 from pneumojax.pipeline.experiment import defaults
 from pneumojax.report import figures
 
@@ -82,6 +84,14 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
     Path("new_images").mkdir()
     for file in sorted(image_folder.glob("test/*/*"))[:3]:
         shutil.copy(file, "new_images")
+    local = phantom.draw(patients=20, seed=3)
+    Path("local").mkdir()
+    for row, image in enumerate(local["images"]):
+        Image.fromarray(image).save(f"local/{row}.png")
+    rows = [
+        f"local/{row}.png,{label * (row < 8)}" for row, label in enumerate(local["labels"].tolist())
+    ]
+    Path("local.csv").write_text("\n".join(["path,label", *rows]))
     np.savez("features.npz", **vectors)
     np.savez("images.npz", **drawn)
     resolve, draw = recipes.resolve, figures.png

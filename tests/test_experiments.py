@@ -91,3 +91,14 @@ def test_dilated_cnn(script):
     tables, _ = script("dilated_cnn", "network.image_size=32", backbones="dilated_cnn")
     assert tables["networks"]["Accuracy, published"][0] == 0.961
     assert list(tables["parts"]["network.dilation"]) == [True, False, True]
+
+
+def test_adaptation(trained, image_folder, monkeypatch, capsys):
+    monkeypatch.setattr("pneumojax.cli.base.load_api", lambda: None)
+    line = ["adaptation", str(trained.path), f"--data={image_folder}", "--labels=10", "--draws=2"]
+    monkeypatch.setattr(sys, "argv", line)
+    runpy.run_path(f"{SCRIPTS}/adaptation.py", run_name="__main__")
+    first, *rest = capsys.readouterr().out.splitlines()
+    assert int(first.split()[0]) == trained.metrics["test"]["n"]
+    (before,) = (line.split() for line in rest if line.startswith("unadapted"))
+    assert float(before[2]) == pytest.approx(trained.metrics["test"]["auc"], abs=0.15)
