@@ -55,8 +55,7 @@ def graph_gains(site: Site, points: np.ndarray, graph: LocalGraph) -> dict[str, 
 
 def one_draw(site: Site, labels: int, draw: int) -> dict[tuple[str, str], float]:
     """Each method's accuracy and AUC on the patients who have no label."""
-    luck = np.random.default_rng(draw).permutation(site.groups.max() + 1)
-    rows = np.sort(np.argsort(luck[site.groups], kind="stable")[:labels])
+    rows = site.drawn(site.labelled, labels, draw)
     others = ~np.isin(site.groups, site.groups[rows])
     outputs = {UNADAPTED: site.base} | {
         name: choice.apply(choice.fit(site, method, rows), site.inputs[method.graph], site.base)

@@ -1,7 +1,6 @@
 """A fitted adaptation: its graph, and a correction for the result and for each control."""
 
 import dataclasses
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,8 +21,7 @@ class Rows(NamedTuple):
     hashes: np.ndarray
 
     def take(self, rows: np.ndarray) -> "Rows":
-        base = Decided(*(column[rows] for column in self.base))
-        return Rows(base, self.vectors[rows], self.hashes[rows])
+        return Rows(self.base.take(rows), self.vectors[rows], self.hashes[rows])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,9 +44,8 @@ class Adapted:
         logits = logits_of(base.probabilities) + state["offsets"]
         return cls(graph, state | graph.fit(vectors, logits, hashes))
 
-    def with_labels(self, site: choice.Site, names: Iterable[str] = METHODS) -> "Adapted":
-        rows = np.flatnonzero(site.labels >= 0)
-        fitted = {name: choice.fit(site, METHODS[name], rows) for name in names}
+    def with_labels(self, site: choice.Site) -> "Adapted":
+        fitted = {name: choice.fit(site, method, site.labelled) for name, method in METHODS.items()}
         return dataclasses.replace(self, corrections=fitted)
 
     @property
@@ -64,5 +61,4 @@ class Adapted:
         return {
             name: choice.apply(self.corrections[name], inputs[method.graph], rows.base)
             for name, method in METHODS.items()
-            if name in self.corrections
         }

@@ -1,6 +1,5 @@
 """How an adaptation does on local patients whose labels it has neither chosen nor fitted by."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,22 +19,17 @@ TOO_FEW, TOO_FEW_OF_A_CLASS = 15, 5  # Patients. Below either, resampling them m
 
 
 def held_out(
-    site: Site,
-    method: Method,
-    folds: int | None = None,
-    draw: int = 0,
-    thinned: Callable[[np.ndarray], np.ndarray] = lambda rows: rows,
+    site: Site, method: Method, folds: int | None = None, draw: int = 0, most: int | None = None
 ) -> Decided:
-    """For the labelled rows: each fold by an adaptation to the others, or to some of those."""
-    rows = np.flatnonzero(site.labels >= 0)
+    """For the labelled rows: each fold by an adaptation to the others, or to `most` of those."""
+    rows = site.labelled
     side = site.folds(rows, folds or (10 if len(rows) <= MANY else 5), draw)
     parts = []
     for fold in np.unique(side):
-        state, own = choice.fit(site, method, thinned(rows[side != fold])), rows[side == fold]
-        base = Decided(*(column[own] for column in site.base))
-        parts.append(choice.apply(state, site.inputs[method.graph].take(own), base))
-    back = np.argsort(np.argsort(side, kind="stable"))
-    return Decided(*(column[back] for column in joined(parts)))
+        others, own = rows[side != fold], rows[side == fold]
+        state = choice.fit(site, method, others if most is None else site.drawn(others, most, draw))
+        parts.append(choice.apply(state, site.inputs[method.graph].take(own), site.base.take(own)))
+    return joined(parts).take(np.argsort(np.argsort(side, kind="stable")))
 
 
 def curve(site: Site) -> list[dict[str, Any]]:
@@ -43,19 +37,14 @@ def curve(site: Site) -> list[dict[str, Any]]:
 
     Each point has its paired gain `over_fewer`, which is the point before it.
     """
-    rows = np.flatnonzero(site.labels >= 0)
+    rows = site.labelled
     halvings = (len(rows) * 4 // 5 >> times for times in reversed(range(MOST_STEPS)))
     sizes = [0, *(size for size in halvings if size >= SMALLEST_STEP)]
     if len(sizes) == 1 or not site.can_learn(rows):
         return []
 
     def scored(size: int, draw: int) -> metrics.Scored:
-        luck = np.random.default_rng(draw).permutation(site.groups.max() + 1)
-
-        def first(among: np.ndarray) -> np.ndarray:
-            return np.sort(among[np.argsort(luck[site.groups[among]], kind="stable")[:size]])
-
-        p, called = held_out(site, METHODS[RESULT], 5, draw, first)
+        p, called = held_out(site, METHODS[RESULT], 5, draw, size)
         return metrics.Scored(site.labels[rows], p, site.groups[rows], site.positive, called)
 
     draws = 3 if len(rows) <= MANY else 1
@@ -72,7 +61,7 @@ def curve(site: Site) -> list[dict[str, Any]]:
 
 def summary(site: Site, fitted: Adapted) -> dict[str, Any]:
     """What was changed, and whether more labels would help."""
-    points, rows = curve(site), np.flatnonzero(site.labels >= 0)
+    points, rows = curve(site), site.labelled
     low, high = points[-1]["over_fewer"]["intervals"]["accuracy"] if points else (0, 1)
     trend = "rising" if low > 0 else "level" if high < LEVEL else "unclear"
     shares = fitted.corrections[RESULT]["shares"].tolist()

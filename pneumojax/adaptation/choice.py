@@ -38,6 +38,10 @@ class Site:
     differs: bool
     sensitivity: float | None
 
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.labels >= 0)
+
     @functools.cached_property
     def moments(self) -> dict[str, tuple[np.ndarray, float]]:
         """The terms' means, and the factor that tempers a model too sure of itself."""
@@ -56,6 +60,11 @@ class Site:
     def can_learn(self, rows: np.ndarray) -> bool:
         """Labels of one class may only show which class was labelled."""
         return bool((self.patients_by_class(rows) >= FEWEST).sum() > 1)
+
+    def drawn(self, rows: np.ndarray, size: int, draw: int) -> np.ndarray:
+        """So many of these rows, taken patient by patient in a seeded order."""
+        luck = np.random.default_rng(draw).permutation(self.groups.max() + 1)
+        return np.sort(rows[np.argsort(luck[self.groups[rows]], kind="stable")[:size]])
 
     def folds(self, rows: np.ndarray, count: int, draw: int = 0) -> np.ndarray:
         """Each row's. The patients of each class are dealt in turn."""

@@ -21,6 +21,9 @@ class Decided(NamedTuple):
     probabilities: np.ndarray
     predicted: np.ndarray
 
+    def take(self, rows: np.ndarray) -> "Decided":
+        return Decided(self.probabilities[rows], self.predicted[rows])
+
 
 def joined(parts: Iterable[Decided]) -> Decided:
     return Decided(*map(np.concatenate, zip(*parts, strict=True)))

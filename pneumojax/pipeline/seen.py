@@ -36,10 +36,15 @@ def pictures(dataset: Dataset) -> np.ndarray:
     return np.where(is_digest, dataset.copies, dataset.digests)
 
 
+def _content_hashes(dataset: Dataset) -> np.ndarray:
+    """Of each row's image, and then of the picture that each stands for."""
+    return seeded_hashes(np.r_[dataset.digests, pictures(dataset)], 0)
+
+
 def remembered(dataset: Dataset, earlier: Iterable[Seen] = ()) -> Seen:
     """Of these rows, and of those behind the weights that the model started from."""
     own = {
-        "images": seeded_hashes(np.r_[dataset.digests, pictures(dataset)], 0),
+        "images": _content_hashes(dataset),
         "patients": seeded_hashes(patients.every_name(dataset)[0], 0),
         "sketches": dataset.sketches[copies.distinct_rows(dataset)].reshape(-1, sketches.BYTES),
     }
@@ -51,7 +56,7 @@ def remembered(dataset: Dataset, earlier: Iterable[Seen] = ()) -> Seen:
 def with_unlabelled(seen: Seen, dataset: Dataset) -> Seen:
     """The memory, with these as the rows that are in a graph without their labels."""
     labelled = {kind: found for kind, found in seen.items() if kind != "unlabelled"}
-    return labelled | ({"unlabelled": remembered(dataset)["images"]} if len(dataset) else {})
+    return labelled | ({"unlabelled": np.unique(_content_hashes(dataset))} if len(dataset) else {})
 
 
 def _among(hashes: np.ndarray, dataset: Dataset) -> np.ndarray:

@@ -44,10 +44,8 @@ class Propagation(Step):
         return state, parts["train"]
 
     def apply(self, state: Arrays, held_out: Features) -> Features:
-        return _scored(held_out, self.logits(state, held_out))
-
-    def logits(self, state: Arrays, rows: Features) -> np.ndarray:
-        return self._smoothed(state, rows, self._searched(state, rows, self.k))
+        searched = self._searched(state, held_out, self.k)
+        return _scored(held_out, self._smoothed(state, held_out, searched))
 
     def family(self) -> object:
         return dataclasses.replace(self, k=1, strength=0, random=False)

@@ -81,7 +81,7 @@ def adapt(
     if len(labelled := local.labelled):
         log.info("Cross-validating on the labelled patients")
         decided = {name: assessment.held_out(site, method) for name, method in METHODS.items()}
-        decided[UNADAPTED] = Decided(*(column[site.labels >= 0] for column in site.base))
+        decided[UNADAPTED] = site.base.take(site.labelled)
         held_out["validation"] = results.HeldOut(labelled, 0 * labelled, decided, [decided])
     if of_test:
         held_out["test"] = results.HeldOut(local.test, 0 * local.test, of_test, [of_test])
@@ -154,7 +154,7 @@ def _familiar(dataset: Dataset) -> dict[str, np.ndarray]:
 
 
 def _notes(model: Model, site: Site, again: bool) -> list[str]:
-    rows, notes = np.flatnonzero(site.labels >= 0), []
+    rows, notes = site.labelled, []
     patients = site.patients_by_class(rows)
     if again:
         notes.append("The run was adapted before. That adaptation is replaced, and not built on.")

@@ -293,6 +293,6 @@ def _table(
     part: HeldOut, decided: Decided, dataset: Dataset, model: Model, **columns: object
 ) -> pd.DataFrame:
     order = np.argsort(part.rows, kind="stable")
-    rows, decided = part.rows[order], Decided(*(column[order] for column in decided))
+    rows, decided = part.rows[order], decided.take(order)
     columns |= {"fold": part.folds[order], "label": dataset.labels[rows]}
     return prediction_table(dataset.ids[rows], decided, model.classes, **columns)

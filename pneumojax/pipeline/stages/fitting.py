@@ -37,10 +37,6 @@ def fit(
             if experiment.seeds > 1:
                 log.info("Seed %d", single.seed)
             folds.append(_fit_fold(single, study, number, controls))
-            other = folds[0].extracted.graph_encoder  # It is the same for all, and held once.
-            folds[-1] = folds[-1]._replace(
-                extracted=folds[-1].extracted._replace(graph_encoder=other)
-            )
             first, last = folds[0].model.network, folds[-1].model.network
             if first and last and last.frozen and weights.are_equal(first.encoder, last.encoder):
                 last.encoder = first.encoder  # It is then held, stored and run once.
@@ -53,7 +49,7 @@ def fit(
         None if dataset.inputs.are_images else dataset.inputs.pool.shape[1],
         tuple(fold.model for fold in folds),
         seen.with_unlabelled(memory, dataset.take(np.concatenate(study.split.unlabelled))),
-        folds[0].extracted.graph_encoder,
+        study.graph_encoder(experiment),
     )
     return model, folds
 

@@ -36,7 +36,6 @@ class Extracted(NamedTuple):
     histories: list[training.History]
     parts: Parts
     unsupervised: Parts | None
-    graph_encoder: graph_features.GraphEncoder | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +56,9 @@ class Study:
     held_out: tuple[str, ...]
     notes: list[str]
     parent: Model | None
+    _encoders: dict[NetworkConfig | None, graph_features.GraphEncoder | None] = dataclasses.field(
+        default_factory=dict, init=False, repr=False
+    )
 
     @property
     def has_sites(self) -> bool:
@@ -110,6 +112,12 @@ class Study:
         wanted = own_chain(experiment).declares("graph_features")
         return graph_features.network_for(wanted, experiment, self.dataset.inputs.are_images)
 
+    def graph_encoder(self, experiment: Experiment) -> graph_features.GraphEncoder | None:
+        """Loaded once for all folds and seeds."""
+        if (config := self._graph_network(experiment)) not in self._encoders:
+            self._encoders[config] = graph_features.load(config)
+        return self._encoders[config]
+
     def exposure(self, experiment: Experiment) -> list[str]:
         """Notes on held-out images that the starting weights may have seen."""
         if not self.dataset.inputs.are_images or experiment.texture == "alone":
@@ -122,7 +130,7 @@ class Study:
 
     def extract(self, experiment: Experiment, fold: int) -> Extracted:
         stages, chain = [], own_chain(experiment)
-        other = graph_features.load(self._graph_network(experiment))
+        other = self.graph_encoder(experiment)
         if self.dataset.inputs.are_images and experiment.texture != "alone":
             stages = network_stages.train_network(
                 experiment,
@@ -155,8 +163,7 @@ class Study:
         networks: list[Network | None] = [network for network, _ in stages]
         *earlier, last = networks or [None]
         histories = [history for _, history in stages]
-        unsupervised = parts(earlier[0]) if earlier else None
-        return Extracted(last, histories, parts(last), unsupervised, other)
+        return Extracted(last, histories, parts(last), parts(earlier[0]) if earlier else None)
 
 
 def keys(experiment: Experiment, fold: int) -> Array:
