@@ -62,8 +62,10 @@ def trained(experiment: Experiment, rows: Examples) -> dict[str, Network]:
     network = starting_network(experiment.network, 2, key)
     moved = freezing.trainable(network, config, experiment.network.image_size)
     first, each = nnx.state(network, moved), config.steps_per_epoch(len(rows.labels))
-    factors = nnx.map_state(lambda at, _: freezing.rate_factor(network, config, at), first)
-    optimizer = training.config.make_optimizer(config, each, (*jax.tree.leaves(factors),))
+    factors = classification.rate_factors(
+        first, lambda at: freezing.rate_factor(network, config, at)
+    )
+    optimizer = training.config.make_optimizer(config, each, factors)
     steps, loss = (config.epochs or 1) * each, classification.as_loss(None)
 
     @forms.jit

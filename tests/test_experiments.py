@@ -102,3 +102,14 @@ def test_adaptation(trained, image_folder, monkeypatch, capsys):
     assert int(first.split()[0]) == trained.metrics["test"]["n"]
     (before,) = (line.split() for line in rest if line.startswith("unadapted"))
     assert float(before[2]) == pytest.approx(trained.metrics["test"]["auc"], abs=0.15)
+
+
+def test_cohorts(drawn, repository, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("pneumojax.cli.base.load_api", lambda: None)
+    np.savez(own := tmp_path / "own.npz", **drawn)
+    np.savez(other := tmp_path / "other.npz", **drawn | {"images": 255 - drawn["images"]})
+    line = ["cohorts", f"--data={own}", f"--others={other}", f"--backbone={repository('dinov2')}"]
+    monkeypatch.setattr(sys, "argv", line)
+    runpy.run_path(f"{SCRIPTS}/cohorts.py", run_name="__main__")
+    _, same, *_, negatives = (line.split()[-6:] for line in capsys.readouterr().out.splitlines())
+    assert float(same[2]) < 0.07 < float(negatives[0])

@@ -7,6 +7,7 @@ from pneumojax.backbones.network import PUBLIC
 from pneumojax.core.steps import ask
 from pneumojax.pipeline.model import Adaptation, Model
 from pneumojax.pipeline.stages.chain import CLASSIFIER, DECISION, RESULT, own_chain
+from pneumojax.pipeline.stages.graph_features import GraphEncoder
 
 
 def describe(model: Model) -> dict[str, str]:
@@ -23,15 +24,16 @@ def describe(model: Model) -> dict[str, str]:
         "Graph": ", then ".join(graphs) or "none",
         **({"The graph's features": _graph_words(other.config)} if other else {}),
         "Classifier": classifier,
-        **(_adaptation_words(own) if (own := model.adaptation) else {}),
+        **(_adaptation_words(own, other) if (own := model.adaptation) else {}),
         "Prediction": _decision_words(model),
     }
 
 
-def _adaptation_words(own: Adaptation) -> dict[str, str]:
-    images, features = len(own.fitted.state["bank"]), "the run's own features"
+def _adaptation_words(own: Adaptation, other: GraphEncoder | None) -> dict[str, str]:
+    images = len(own.fitted.state["bank"])
     words = f"corrected with each image's {own.fitted.graph.k} nearest among {images} local images"
-    words += f", by {_graph_words(own.encoder.config) if own.encoder else features}"
+    backbones = [_graph_words(one.config) for one in (other, own.encoder) if one]
+    words += ", by " + " and those of ".join(["the run's own features", *backbones])
     return {"Adaptation": f"scores are {words}" if own.fitted.changes else "scores are unchanged"}
 
 

@@ -1,7 +1,6 @@
 """A trained model: what `run` makes and `load` returns."""
 
 import dataclasses
-import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, cast
 
@@ -9,28 +8,20 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.adaptation.adapted import Adapted, Rows
-from pneumojax.adaptation.candidates import UNADAPTED
 from pneumojax.backbones import Network
-from pneumojax.backbones.network import Encoder
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.core.steps import NO_GRAPH, Arrays
 from pneumojax.data import Dataset, Features, sources
 from pneumojax.data.annotations import tidy
-from pneumojax.data.similarity import familiarity
 from pneumojax.metrics import decision
+from pneumojax.pipeline.encoders import Encoded, Encoders
 from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.familiar import FAMILIAR, FAR, Familiar
 from pneumojax.pipeline.seen import Seen, image_hashes
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains, own_chain
 from pneumojax.pipeline.stages.graph_features import GraphEncoder
-from pneumojax.pipeline.stages.network_stages import encode, encode_cached, to_features
 
-FAMILIAR = "familiar"  # In a fold's states, beside its chains.
-FAR = "are unlike the training images, so their predictions are not to be trusted"
-DIFFERS = (
-    "As a whole, these {} images differ from {}, so the threshold and the probabilities may not "
-    "hold for them. `pneumojax adapt` fits a run to a new site, with a few of its labels."
-)
 NEW_SITE = "unknown site, so joined to the training rows of all sites"
 
 
@@ -49,7 +40,7 @@ class FoldModel:
 class Adaptation(NamedTuple):
     """
     Attributes:
-        encoder: Of its graph, unless that is of the model's own features.
+        encoder: The backbone that its graph reads beside the model's own networks, if any.
         seen: What it remembers of the local rows.
         places: The `rows` of rows.csv that its graph holds, and their `images`.
         familiar: The local images' state of `familiarity`. It is empty for feature vectors.
@@ -101,14 +92,14 @@ class Model:
         return self.table(self.read(inputs, site), fold)
 
     def table(
-        self, dataset: Dataset, fold: int | None, features: Sequence[Features] = ()
+        self, dataset: Dataset, fold: int | None, encoded: Encoded | None = None
     ) -> pd.DataFrame:
-        table = prediction_table(dataset.ids, self.decide(dataset, fold, features), self.classes)
-        if (far := self.unfamiliar(dataset, fold)) is not None:
+        table = prediction_table(dataset.ids, self.decide(dataset, fold, encoded), self.classes)
+        if (far := self.familiar(fold).unfamiliar(dataset)) is not None:
             table["unfamiliar"] = far
             if far.any():
                 log.warning("%d of %d images %s. See `unfamiliar`.", far.sum(), len(far), FAR)
-        if warning := self.differs(dataset, fold):
+        if warning := self.familiar(fold).differs(dataset):
             log.warning(warning)
         if (new := self.new_sites(dataset, fold)).any():
             log.warning("%d of %d rows: %s. --site names one.", new.sum(), len(new), NEW_SITE)
@@ -142,33 +133,16 @@ class Model:
             )
             raise InputError(f"This model takes {wanted}, and was given {given}.")
 
-    def features(
-        self,
-        dataset: Dataset,
-        fold: int | None,
-        pooled: Sequence[np.ndarray] = (),
-        cached: bool = False,
-    ) -> list[Features]:
-        """Each chosen model's. Those that share a frozen encoder run it once.
+    def encoders(self, fold: int | None = None) -> Encoders:
+        networks, own = [model.network for model in self.chosen(fold)], self.adaptation
+        first = self.folds[0].network if own and fold else None
+        return Encoders(self.experiment, networks, self.graph_encoder, own and own.encoder, first)
 
-        Args:
-            pooled: Each one's encoding of the images, if that is at hand.
-            cached: Whether encodings come from the cache, and go to it.
-        """
+    def encoded(
+        self, dataset: Dataset, fold: int | None = None, pooled: Sequence[np.ndarray] = ()
+    ) -> Encoded:
         self.check_inputs(dataset)
-        networks = [model.network for model in self.chosen(fold)]
-        encoders = [network.encoder for network in networks if network]
-        if encoders and not pooled:
-            images = self.experiment.enhance.apply(dataset)
-            distinct = {id(encoder): encoder for encoder in encoders}
-            found = {key: _encoded(one, images, cached) for key, one in distinct.items()}
-            pooled = [found[id(encoder)] for encoder in encoders]
-        pairs = itertools.zip_longest(networks, pooled)
-        rows = [to_features(self.experiment, dataset, *pair, for_graph=True) for pair in pairs]
-        if other := self.graph_encoder:
-            vectors = _encoded(other.encoder, other.view(dataset), cached)
-            rows = [dataclasses.replace(own, graph_vectors=vectors) for own in rows]
-        return rows
+        return self.encoders(fold)(dataset, pooled)
 
     def votes(
         self, names: Iterable[str], fold: int | None, features: Sequence[Features]
@@ -185,38 +159,23 @@ class Model:
         return {name: [vote(name, *pair) for pair in pairs] for name in names}
 
     def decide(
-        self, dataset: Dataset, fold: int | None = None, features: Sequence[Features] = ()
+        self, dataset: Dataset, fold: int | None = None, encoded: Encoded | None = None
     ) -> decision.Decided:
-        """The mean over the chosen models. `features` are theirs, if they are at hand."""
-        rows = features or self.features(dataset, fold)
+        """The mean over the chosen models."""
+        encoded = encoded or self.encoded(dataset, fold)
         if self.adaptation:
-            return self.adapted(dataset, fold, rows)[RESULT]
-        return decision.averaged(self.votes([RESULT], fold, rows)[RESULT])
+            return self.adaptation.fitted.result(self.local_rows(dataset, fold, encoded))
+        return decision.averaged(self.votes([RESULT], fold, encoded.features)[RESULT])
 
-    def adapted(
-        self, dataset: Dataset, fold: int | None = None, features: Sequence[Features] = ()
-    ) -> dict[str, decision.Decided]:
+    def adapted(self, dataset: Dataset) -> dict[str, decision.Decided]:
         """The output of its adaptation, and of each of that one's controls."""
-        fitted, _, encoder, *_ = cast(Adaptation, self.adaptation)
-        rows = self.local_rows(dataset, fold, encoder, features)
-        return fitted.decide(rows) | {UNADAPTED: rows.base}
+        rows = self.local_rows(dataset, None, self.encoded(dataset))
+        return cast(Adaptation, self.adaptation).fitted.with_controls(rows)
 
-    def local_rows(
-        self,
-        dataset: Dataset,
-        fold: int | None,
-        encoder: GraphEncoder | None,
-        features: Sequence[Features] = (),
-        cached: bool = False,
-    ) -> Rows:
-        """What an adaptation reads. With no `encoder`, the first model's features serve."""
-        features = features or self.features(dataset, fold, cached=cached)
-        (votes,) = self.votes([self._base], fold, features).values()
-        if encoder:
-            vectors = _encoded(encoder.encoder, encoder.view(dataset), cached)
-        else:
-            vectors = (self.features(dataset, 0) if fold else features)[0].for_graph()
-        return Rows(decision.averaged(votes), vectors, image_hashes(dataset))
+    def local_rows(self, dataset: Dataset, fold: int | None, encoded: Encoded) -> Rows:
+        """What an adaptation reads."""
+        (votes,) = self.votes([self._base], fold, encoded.features).values()
+        return Rows(decision.averaged(votes), encoded.views, image_hashes(dataset))
 
     @property
     def _base(self) -> str:
@@ -247,28 +206,10 @@ class Model:
             offsets = fitted.corrections[RESULT].get("offsets", offsets * (not fitted.changes))
         return decision.threshold(offsets, self.classes.index(self.positive))
 
-    def _familiar(self, fold: int | None) -> list[list[Arrays]]:
-        """The states of the training images, fold by fold, and then that of any local images."""
-        models = self.chosen(fold)[:: self.experiment.seeds]
+    def familiar(self, fold: int | None = None) -> Familiar:
+        models, own = self.chosen(fold)[:: self.experiment.seeds], self.adaptation
         trained = [model.states[FAMILIAR] for model in models if FAMILIAR in model.states]
-        local = [self.adaptation.familiar] if self.adaptation and self.adaptation.familiar else []
-        return [states for states in (trained, local) if states]
-
-    def unfamiliar(self, dataset: Dataset, fold: int | None = None) -> np.ndarray | None:
-        """The images far from the training images and from any local ones, if it knows those."""
-        if (small := dataset.thumbnails) is None or not (known := self._familiar(fold)):
-            return None
-        each = [np.mean([familiarity.distances(s, small) for s in states], 0) for states in known]
-        return np.min(each, 0) > 1
-
-    def differs(self, dataset: Dataset, fold: int | None = None) -> str:
-        """A warning, if the images as a whole are unlike those that its threshold was set on."""
-        rows, known = np.unique(dataset.copies, return_index=True)[1], self._familiar(fold)
-        if dataset.thumbnails is None or not known or len(rows) < familiarity.SMALLEST_COHORT:
-            return ""
-        shift = np.mean([familiarity.shift(s, dataset.thumbnails.take(rows)) for s in known[-1]])
-        theirs = "those that the run was adapted to" if self.adaptation else "the training images"
-        return DIFFERS.format(len(dataset), theirs) if shift > familiarity.USUAL_SHIFT else ""
+        return Familiar(trained, [own.familiar] if own and own.familiar else [])
 
     def new_sites(
         self, dataset: Dataset, fold: int | None = None, name: str = RESULT
@@ -278,10 +219,6 @@ class Model:
         return np.all(
             [chain.new_sites(m.states.get(name, {}), dataset.sites) for m in self.chosen(fold)], 0
         )
-
-
-def _encoded(encoder: Encoder, dataset: Dataset, cached: bool) -> np.ndarray:
-    return encode_cached(encoder, dataset) if cached else encode(encoder, dataset.inputs)
 
 
 def prediction_table(

@@ -76,6 +76,12 @@ def class_weights(labels: np.ndarray, balance: bool) -> np.ndarray:
     return counts.mean() / np.maximum(counts, 1) if balance else np.ones(len(counts))
 
 
+def rate_factors(
+    params: nnx.State, factor: Callable[[tuple[Any, ...]], float]
+) -> tuple[float, ...]:
+    return (*jax.tree.leaves(nnx.map_state(lambda at, _: factor(at), params)),)
+
+
 def fit_classifier(
     model: loop.Model,
     train: Examples,
@@ -95,16 +101,13 @@ def fit_classifier(
     Args:
         factor: From a parameter's path to its share of the learning rate.
     """
-    steps, factors = config.steps_per_epoch(len(train.labels)), []
-    if factor:
-        factors = jax.tree.leaves(
-            nnx.map_state(lambda at, _: factor(at), nnx.state(model, trainable))
-        )
+    steps = config.steps_per_epoch(len(train.labels))
+    factors = rate_factors(nnx.state(model, trainable), factor) if factor else ()
     weights = class_weights(train.labels, config.balance)
     return loop.fit(
         model,
         as_loss(objective),
-        make_optimizer(config, steps, (*factors,)),
+        make_optimizer(config, steps, factors),
         train,
         key,
         epochs=config.epochs,

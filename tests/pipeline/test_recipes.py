@@ -23,7 +23,7 @@ def test_texture_features_and_enhancement_are_stored(texture, drawn, tiny, tmp_p
     settings = {"texture": texture, "classifier": "forest", "forest.trees": 9}
     run = pneumojax.run("dilated-cnn", drawn, tmp_path, **tiny, settings=settings)
     model, images = pneumojax.load(tmp_path), drawn["images"][drawn["splits"] == "test"]
-    width = model.features(model.read(images), 0)[0].vectors.shape[1]
+    width = model.encoded(model.read(images), 0).features[0].vectors.shape[1]
     assert width == {"alone": 3, "joined": 259}[texture]
     expected = run.predictions.query("split == 'test'")["p_normal"]
     np.testing.assert_allclose(model.predict(images)["p_normal"], expected)

@@ -16,11 +16,10 @@ from pneumojax.adaptation.local_graph import LocalGraph
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.core.settings import setting
-from pneumojax.data import Dataset, classes, sources, splits
+from pneumojax.data import classes, sources, splits
 from pneumojax.data.config import DataConfig
-from pneumojax.data.similarity import familiarity
 from pneumojax.metrics.decision import Decided
-from pneumojax.pipeline import exposure, migration, seen, storage
+from pneumojax.pipeline import exposure, familiar, migration, seen, storage
 from pneumojax.pipeline.commands import results, run
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import Adaptation, Model
@@ -118,15 +117,16 @@ def fit(
     wanted = graph_features.network_for(graph.features, model.experiment, images)
     known = model.graph_encoder and model.graph_encoder.config == wanted
     encoder = None if known else graph_features.load(wanted)
-    rows = model.local_rows(dataset, None, encoder, cached=True)
-    fitted = Adapted.of_images(graph, rows, model.base_offsets())
+    encoders = dataclasses.replace(model.encoders(), for_site=encoder, cached=True)
+    rows = model.local_rows(dataset, None, encoders(dataset))
+    fitted, inputs = Adapted.of_images(graph, rows, model.base_offsets())
     site = Site(
-        fitted.inputs(rows),
+        inputs,
         rows.base,
         classes.encode(dataset.labels, model.classes),
         splits.link_groups(local.dataset)[local.rows],
         model.classes.index(model.positive),
-        bool(model.differs(dataset)),
+        bool(model.familiar().differs(dataset)),
         sensitivity,
     )
     labelled, unlabelled = (
@@ -139,18 +139,10 @@ def fit(
         encoder,
         seen.with_unlabelled(seen.remembered(labelled), unlabelled),
         {"rows": local.rows[first], "images": rows.hashes[first]},
-        _familiar(dataset.take(first)),
+        familiar.of_site(dataset.take(first)),
     )
     model = dataclasses.replace(model, adaptation=adaptation)
     return model, site, model.adapted(local.dataset.take(local.test)) if len(local.test) else {}
-
-
-def _familiar(dataset: Dataset) -> dict[str, np.ndarray]:
-    if (small := dataset.thumbnails) is None:
-        return {}
-    apart = np.arange(len(dataset)) % 3 == 0
-    state = familiarity.fit(small.take(np.flatnonzero(~apart)), small.take(np.flatnonzero(apart)))
-    return state | {"count": (~apart).sum()[None]}
 
 
 def _notes(model: Model, site: Site, again: bool) -> list[str]:

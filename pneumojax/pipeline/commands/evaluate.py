@@ -17,7 +17,7 @@ from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import NEW_SITE, Model
-from pneumojax.pipeline.stages import site_control
+from pneumojax.pipeline.stages import local_rows, site_control
 from pneumojax.pipeline.stages.chain import chains
 
 FILES = ("evaluation.json", *results.FILES)
@@ -37,11 +37,7 @@ def evaluate(
     target = OutputFolder(out, FILES, report.FIGURE_FILES, (*migration.FILES, results.BY_SEED))
     target.check(overwrite)
     model = storage.load_model(run, reading)
-    size, own = model.experiment.network.image_size, model.experiment.data
-    dataset = sources.read(source, size, own, use=Use.SCORE, strict=bool(reading))
-    dataset = classes.select(dataset, selection)
-    classes.require_labels(dataset)
-    dataset = classes.select(dataset, own, strict=False)
+    dataset = local_rows.read(model, source, selection, strict=bool(reading), use=Use.SCORE)
     labels = classes.encode(dataset.labels, model.classes)
     memory, gaps = migration.memory(model.seen, run, dataset)
     rows, notes = _unseen(model, memory, dataset, other_patients)
@@ -59,7 +55,7 @@ def evaluate(
     for note in notes:
         log.info(note)
     scored = dataset.take(rows)
-    if warning := model.differs(scored):
+    if warning := model.familiar().differs(scored):
         notes.append(warning)
         log.warning(warning)
     decided, *each = [model.adapted(scored)] * 2 if model.adaptation else _outputs(model, scored)
@@ -89,7 +85,7 @@ def _outputs(model: Model, scored: Dataset) -> list[dict[str, decision.Decided]]
         for n, c in chains(model.experiment).items()
         if not c.is_baseline or n in model.folds[0].states
     }
-    votes = model.votes(stored, None, model.features(scored, None))
+    votes = model.votes(stored, None, model.encoded(scored).features)
     labels, seeds = classes.encode(scored.labels, model.classes), model.experiment.seeds
     for name in (name for name, chain in stored.items() if chain.is_baseline):
         given = decision.averaged(votes[name]).probabilities, scored.sites, labels

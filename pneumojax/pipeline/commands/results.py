@@ -28,7 +28,8 @@ from pneumojax.metrics.decision import Decided
 from pneumojax.metrics.seeds import gains, widened
 from pneumojax.pipeline import effects, seen
 from pneumojax.pipeline.explain import heat
-from pneumojax.pipeline.model import FAR, Model, prediction_table
+from pneumojax.pipeline.familiar import FAR
+from pneumojax.pipeline.model import Model, prediction_table
 from pneumojax.pipeline.stages.chain import RESULT
 from pneumojax.report import html
 
@@ -222,7 +223,7 @@ def _facts(model: Model, dataset: Dataset) -> dict[str, Any]:
 def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
     own, count = part.own_folds(), 0
     for fold in set(own):
-        flags = model.unfamiliar(dataset.take(part.rows[[f == fold for f in own]]), fold)
+        flags = model.familiar(fold).unfamiliar(dataset.take(part.rows[[f == fold for f in own]]))
         if flags is None:
             return None
         count += int(flags.sum())

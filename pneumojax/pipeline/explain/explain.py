@@ -74,9 +74,9 @@ def explain(
     if heat.networks(model, fold):
         numbers = encode(np.array(wanted), model.classes).tolist()
         found = heat.heat(model, dataset, numbers, fold, method, layer, "Heat maps")
-    features = model.features(dataset, fold, found.vectors if found else ())
-    table = model.table(dataset, fold, features)
-    joined = neighbors.table(model, run, dataset, fold, features) if has_graph else None
+    encoded = model.encoded(dataset, fold, found.vectors if found else ())
+    table = model.table(dataset, fold, encoded)
+    joined = neighbors.table(model, run, dataset, fold, encoded) if has_graph else None
     if found:
         table["explained"] = table["predicted"] if target is None else wanted[0]
         explained = table["explained"].to_numpy(str)

@@ -10,10 +10,11 @@ import pandas as pd
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError
 from pneumojax.core.steps import Arrays, Neighbors
-from pneumojax.data import Dataset, Features, sources
+from pneumojax.data import Dataset, sources
 from pneumojax.data.config import Use
+from pneumojax.pipeline.encoders import Encoded
 from pneumojax.pipeline.model import Model
-from pneumojax.pipeline.seen import image_names, names_of
+from pneumojax.pipeline.seen import image_hashes, image_names, names_of
 from pneumojax.pipeline.stages.chain import RESULT, TRAINING_ROWS, own_chain
 
 MOST = 8
@@ -27,7 +28,7 @@ def known(model: Model, run: Path) -> bool:
 
 
 def table(
-    model: Model, run: Path, dataset: Dataset, fold: int | None, every: list[Features]
+    model: Model, run: Path, dataset: Dataset, fold: int | None, encoded: Encoded
 ) -> pd.DataFrame | None:
     """`COLUMNS`, then the input's `row`, and the neighbour's `image` and `file`.
 
@@ -40,14 +41,13 @@ def table(
     ).assign(file=pd.Series(dataset.files.tolist(), dtype=object))  # A path need not be UTF-8.
     parts = []
     if own := model.adaptation:
-        _, vectors, hashes = model.local_rows(dataset, fold, own.encoder, every)
-        near = own.fitted.graph.neighbors(own.fitted.state, vectors, hashes)
+        near = own.fitted.graph.locate(own.fitted.state, encoded.views, image_hashes(dataset)).near
         shares = np.full(near.shape, 1 / near.shape[1])[:, :MOST]
         places, kind = [own.places], "local"
         each: list[Neighbors | None] = [Neighbors(near[:, :MOST], shares, True)]
     else:
         places, kind = [one.states[RESULT][TRAINING_ROWS] for one in models], "training"
-        pairs = zip(models, every[::seeds], strict=True)
+        pairs = zip(models, encoded.features[::seeds], strict=True)
         each = [chain.neighbors(one.states[RESULT], rows, MOST) for one, rows in pairs]
     banks = _stored_rows(run, places)
     for number, (bank, joined_to) in enumerate(zip(banks, each, strict=True), fold or 0):

@@ -11,7 +11,8 @@ from pneumojax.data.similarity import familiarity
 from pneumojax.metrics.decision import Vote
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.experiment import Experiment
-from pneumojax.pipeline.model import FAMILIAR, FoldModel, Model
+from pneumojax.pipeline.familiar import FAMILIAR
+from pneumojax.pipeline.model import FoldModel, Model
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, TRAINING_ROWS, chains, own_chain
 from pneumojax.pipeline.stages.study import Extracted, Study, keys
 from pneumojax.pipeline.stages.sweep import sweep

@@ -1,4 +1,4 @@
-"""Which rows of a new site an adaptation may use, and which it is tested on."""
+"""A new site's rows as a stored model reads them, and which of them an adaptation may use."""
 
 import dataclasses
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from pneumojax.core.errors import InputError
 from pneumojax.data import Dataset, classes, sources, splits
-from pneumojax.data.config import DataConfig
+from pneumojax.data.config import DataConfig, Use
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.model import Model
 
@@ -26,13 +26,17 @@ class Local(NamedTuple):
         return self.rows[self.dataset.labels[self.rows] != ""]
 
 
-def read(model: Model, source: sources.Source, selection: DataConfig, strict: bool) -> Dataset:
-    """The source's own selection comes first, and then the model's."""
-    size, own = model.experiment.network.image_size, model.experiment.data
-    dataset = sources.read(source, size, own, strict=strict, loose=True)
+def read(
+    model: Model, source: sources.Source, selection: DataConfig, strict: bool, use: Use = Use.TRAIN
+) -> Dataset:
+    """The source's own selection comes first, and then the model's. Scored rows need labels."""
+    size, own, loose = model.experiment.network.image_size, model.experiment.data, use != Use.SCORE
+    dataset = sources.read(source, size, own, use=use, strict=strict, loose=loose)
     model.check_inputs(dataset)
-    dataset = classes.select(dataset, selection, unlabelled=True)
-    return classes.select(dataset, own, strict=False, unlabelled=True)
+    dataset = classes.select(dataset, selection, unlabelled=loose)
+    if not loose:
+        classes.require_labels(dataset)
+    return classes.select(dataset, own, strict=False, unlabelled=loose)
 
 
 def divide(model: Model, dataset: Dataset, other_patients: bool) -> Local:

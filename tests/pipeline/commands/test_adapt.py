@@ -268,3 +268,22 @@ def test_every_stored_run_can_be_adapted(run, adapt, hospital):
     alone = pneumojax.predict(found.path, files[:1]).filter(like="p_")
     np.testing.assert_allclose(alone, together[:1], atol=1e-5)
     assert found.metrics["validation"]["n"] == (table["label"] != "").sum()
+
+
+@pytest.mark.slow
+def test_every_fold_finds_the_same_local_neighbours(adapt, hospital, image_folder, tiny, tmp_path):
+    folded = pneumojax.run(
+        "cgnet",
+        image_folder,
+        tmp_path / "folds",
+        settings={"split.kind": "kfold:2"},
+        **tiny,
+    ).path
+    files = sorted((hospital / "loose").iterdir())[:30]
+    run = adapt(pd.DataFrame({"path": files, "label": ""}), folded)
+    near = [
+        pneumojax.explain(run.path, files[:2], tmp_path / f"fold{fold}", fold=fold).neighbors
+        for fold in (0, 1)
+    ]
+    assert len(near[0]) == 16
+    assert near[0]["neighbor"].tolist() == near[1]["neighbor"].tolist()

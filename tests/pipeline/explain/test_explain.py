@@ -58,8 +58,10 @@ def test_the_neighbours_shown_rebuild_the_prediction(scope, vectors, tmp_path):
         np.testing.assert_array_equal(rows, apart.argsort(1)[:, :4])
         assert list(found.neighbors["label"]) == list(vectors["labels"][rows.ravel()])
     model = pneumojax.load(run.path)
-    rebuilt = model.features(model.read(test), 0)[0].with_vectors(
-        (test["features"] + vectors["features"][rows].sum(1)) / 4
+    rebuilt = (
+        model.encoded(model.read(test), 0)
+        .features[0]
+        .with_vectors((test["features"] + vectors["features"][rows].sum(1)) / 4)
     )
     expected = model.experiment.tree.predict(model.folds[0].states["result"]["classifier"], rebuilt)
     np.testing.assert_allclose(found.table["p_covid"], expected[:, 0])
