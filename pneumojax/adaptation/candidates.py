@@ -7,8 +7,7 @@ import numpy as np
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, RESULT
 
 UNADAPTED, NO_CHANGE = "unadapted", "no change"
-# The odds for no change before any label is read, on the scale of `Candidate.odds`.
-UNCHANGED_ODDS = {False: 3.0, True: 0.135}  # By whether the images differ as a whole.
+UNCHANGED_ODDS = (3.0, 0.135)  # Of no change, as `Candidate.odds`.
 OWN, NEAR, WIDE = np.eye(3)  # The terms of `LocalGraph.inputs`.
 
 
@@ -16,12 +15,13 @@ class Candidate(NamedTuple):
     """A prior. Its numbers are the deviations allowed, in logits between two classes.
 
     Attributes:
+        odds: Before any label is read: if the images are like the training images, and if not.
         start: The mix of terms that it is pulled towards.
         graph: Of the weight of what the wide propagation adds to the logits.
         components, smooth: Of what the principal components add, and their propagated means.
     """
 
-    odds: float
+    odds: tuple[float, float]
     start: np.ndarray
     bias: float
     graph: float = 0
@@ -34,10 +34,10 @@ class Candidate(NamedTuple):
 
 
 CANDIDATES = {
-    "threshold and calibration": Candidate(0.35, OWN, 2),
-    "those, and the graph's scores": Candidate(0.35, NEAR, 1, 0.5),
-    "those, and a small correction": Candidate(1, NEAR, 1, 0.5, 1, 1),
-    "those, and a larger correction": Candidate(1, NEAR, 2, 0.5, 2.5, 2.5),
+    "threshold and calibration": Candidate((0.35, 0.05), OWN, 2),
+    "those, and the graph's scores": Candidate((0.35, 0.05), NEAR, 1, 0.5),
+    "those, and a small correction": Candidate((1, 0.2), NEAR, 1, 0.5, 1, 1),
+    "those, and a larger correction": Candidate((1, 2.4), NEAR, 2, 0.5, 2.5, 2.5),
 }
 
 

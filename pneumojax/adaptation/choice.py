@@ -79,7 +79,7 @@ def fit(site: Site, method: Method, rows: np.ndarray) -> Arrays:
     candidate; the `Correction`, unless no change has half or more; and any `offsets`."""
     labels, inputs = site.labels[rows], site.inputs[method.graph].take(rows)
     unchanged = UNCHANGED_ODDS[site.differs] * method.uses_model
-    odds = np.array([unchanged, *(one.odds for one in method.candidates)])
+    odds = np.array([unchanged, *(one.odds[site.differs] for one in method.candidates)])
     held_out = base = site.base.probabilities[rows]
     learns, shares = site.can_learn(rows), odds / odds.sum()
     if site.sensitivity is not None and site.positive not in labels:
