@@ -24,7 +24,10 @@ POSITIVE = re.compile(
 NEGATION = (
     r"(no|non|not|un|an?|without|sin|sans|kein|neg|negative){0}|{0}(neg|negative|free|absent|no)"
 )
-UNLABELLED = r"(un|no[tn]?)[ _-]?(label+(ed|s)?|annotated|sorted|classified)([ _-]\w+)?|to.?label"
+UNLABELLED = (
+    r"(un|no[tn]?)[ _-]?(label+(ed|s)?|annotated|sorted|classified)([ _-]\w+)?|to.?label"
+    r"|#?n/?a|<na>|nan|null"  # A missing value, as R, Excel, pandas and SQL write it.
+)
 MAX_CLASSES = 100
 DISEASES = ("covid", "pneumonia")
 

@@ -60,3 +60,9 @@ def test_an_external_set_may_lack_a_class_and_has_its_own_sites():
 def test_bad_selections_name_the_cause(options, message):
     with pytest.raises(InputError, match=message):
         labels(**options)
+
+
+@pytest.mark.parametrize("missing", ["NA", "N/A", "#N/A", "<NA>", "NaN", "NULL"])
+def test_a_missing_value_is_no_class(missing):
+    data = sources.read(ROWS | {"labels": ["none", "nasal", missing, "-", "none"]}, 8)
+    assert list(classes.select(data, DataConfig()).labels) == ["none", "nasal", "", "-", "none"]
