@@ -19,6 +19,8 @@ TUNED = (
     | {
         "network.precision": "auto",
         "train.epochs": None,
+        # Augmentation shifts the logits, so the loss on plain images favours no round reliably.
+        "train.keep": "last",
         "train.freeze": 4,
         "train.batch_size": 16,
         "train.weight_decay": 0.05,

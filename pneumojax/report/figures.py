@@ -171,7 +171,7 @@ def learning(folds: Sequence[Sequence[History]]) -> Figure:
     loss, accuracy = figure.subplots(1, 2)
     for stage, history in itertools.chain(*map(enumerate, folds)):
         count, earlier = (len(one.train["loss"]) for one in (history, folds[0][0]))
-        epochs, kept = np.arange(1, count + 1) + stage * earlier, history.best_epoch - 1
+        epochs, kept = np.arange(1, count + 1) + stage * earlier, history.kept_epoch - 1
         for axes, name in ((loss, "loss"), (accuracy, "accuracy")):
             train, validation = history.train[name], history.validation[name]
             axes.plot(epochs, train, ".-", color=GREY, lw=1, ms=3)

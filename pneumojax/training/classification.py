@@ -7,7 +7,7 @@ import dataclasses
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -90,6 +90,7 @@ def fit_classifier(
     key: Array,
     *,
     name: str,
+    keep: Literal["best", "last"] = "best",
     trainable: nnx.filterlib.Filter = nnx.Param,
     factor: Callable[[tuple[Any, ...]], float] | None = None,
     augmentation: Augmentation | None = None,
@@ -114,6 +115,7 @@ def fit_classifier(
         batch_size=config.batch_size,
         steps_per_epoch=steps,
         validation=validation,
+        keep=keep,
         trainable=trainable,
         augment=_Augmented(augmentation) if augmentation and augmentation.active else None,
         weights=(weights[train.labels], weights[validation.labels] if validation else None),

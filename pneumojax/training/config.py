@@ -55,6 +55,7 @@ class NetworkTraining(TrainConfig):
     backbone_factor: float = setting(1.0, "The backbone's rate, as a share of the head's", 0, 1)
     layer_decay: float = setting(1.0, "Each block's rate, as a share of the next one's", 0, 1)
     clip: float | None = setting(None, "The greatest norm of a step's gradient", 1e-6)
+    keep: Literal["best", "last"] = setting("best", "The epoch kept; best is by validation loss")
     loss: str = setting("cross_entropy", "What the network is trained to lower", part="loss")
 
     def for_rows(self, rows: int) -> "NetworkTraining":

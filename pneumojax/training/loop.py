@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -33,16 +33,11 @@ MOST_FIGURES = 16  # A checkpoint has a fixed shape, and is read before the loss
 
 
 class History(NamedTuple):
-    """`loss` and the loss's other figures, each with a value for every epoch."""
+    """`loss` and the loss's other figures, with a value for each epoch. Epochs count from 1."""
 
     train: dict[str, np.ndarray]
     validation: dict[str, np.ndarray]
-
-    @property
-    def best_epoch(self) -> int:
-        """The epoch that was kept, counted from 1."""
-        losses = self.validation.get("loss")
-        return len(self.train["loss"]) if losses is None else int(np.nanargmin(losses)) + 1
+    kept_epoch: int
 
 
 def fit(
@@ -56,6 +51,7 @@ def fit(
     batch_size: int = 32,
     steps_per_epoch: int | None = None,
     validation: Any = None,
+    keep: Literal["best", "last"] = "best",
     trainable: nnx.filterlib.Filter = nnx.Param,
     augment: Augment | None = None,
     weights: tuple[np.ndarray, np.ndarray | None] | None = None,
@@ -75,6 +71,7 @@ def fit(
         data: A pytree of arrays with one number of rows. A batch is the same tree, of some rows.
         steps_per_epoch: If an epoch is not one pass over the rows. The next goes on where it ends.
         validation: The same. Without it, the last epoch is returned, and no progress is shown.
+        keep: `last` returns the last epoch, whatever its validation loss.
         trainable: What the optimiser moves.
         augment: From a training batch and a key to the batch that the loss gets.
         weights: Of each training row, and of each validation row.
@@ -135,7 +132,7 @@ def fit(
                 curves[side, : len(values), epoch] = list(values.values())
             if not np.isfinite([values["loss"] for values in means]).all():
                 raise diverged(name, f" in epoch {epoch + 1}")
-            if validated and np.nanargmin(curves[1, 0]) == epoch:
+            if validated and _kept_epoch(curves, epoch + 1, keep) == epoch + 1:
                 best = _on_host(kept[1:3])
             due = time.monotonic() - last_saved >= CHECKPOINT_SECONDS and epoch + 1 < epochs
             if folder and processes.agreed(due):
@@ -144,11 +141,16 @@ def fit(
     chosen = best if validated else _on_host(as_kept(state)[1:3])
     if folder and not keep_checkpoints and processes.leads():
         shutil.rmtree(folder)
-    named = [
+    kept_epoch = _kept_epoch(curves, epochs, keep if validated else "last")
+    train, held_out = [
         dict(zip(values, rows, strict=False))
         for values, rows in zip([*means, {}], curves, strict=False)
     ]
-    return nnx.merge(graph, *jax.device_put(chosen)), History(*named)
+    return nnx.merge(graph, *jax.device_put(chosen)), History(train, held_out, kept_epoch)
+
+
+def _kept_epoch(curves: np.ndarray, done: int, keep: str) -> int:
+    return done if keep == "last" else int(np.nanargmin(curves[1, 0])) + 1
 
 
 def diverged(name: str, when: str = "") -> Diverged:

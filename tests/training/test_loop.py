@@ -37,15 +37,20 @@ def test_converges_to_scikit_learns_logistic_regression(balance):
     )
 
 
-def test_keeps_the_epoch_with_the_least_validation_loss():
+@pytest.mark.parametrize(("keep", "epoch_of"), [("best", np.argmin), ("last", lambda _: 5)])
+def test_keeps_the_epoch_with_the_least_validation_loss_or_the_last(keep, epoch_of):
     data = unbalanced()
     contrary = Examples(data.inputs, 1 - data.labels)
     config = TrainConfig(epochs=6, learning_rate=0.1, balance=False)
-    model, history = training.fit_classifier(linear(), data, contrary, config, KEY, name="test")
-    assert history.best_epoch < 6
+    model, history = training.fit_classifier(
+        linear(), data, contrary, config, KEY, name="test", keep=keep
+    )
+    losses = history.validation["loss"]
+    assert losses.argmin() < 5
+    assert history.kept_epoch == epoch_of(losses) + 1
     chances = training.probabilities(training.in_batches(model, data.inputs))
     loss = -np.log(chances[np.arange(len(chances)), contrary.labels]).mean()
-    assert loss == pytest.approx(history.validation["loss"].min(), rel=1e-5)
+    assert loss == pytest.approx(losses[epoch_of(losses)], rel=1e-5)
 
 
 def test_a_nan_loss_names_the_stage():

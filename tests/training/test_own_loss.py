@@ -49,7 +49,7 @@ def test_fit_trains_a_copy_and_counts_each_row_once():
     assert model.bias[0] == 0
     np.testing.assert_allclose(model.kernel[:, 0], EXACT[:3], atol=0.02)
     absolute = np.abs(training.in_batches(model, X)[:, 0] - DATA["y"]).mean()
-    assert history.validation["absolute"][history.best_epoch - 1] == pytest.approx(absolute, 1e-4)
+    assert history.validation["absolute"][history.kept_epoch - 1] == pytest.approx(absolute, 1e-4)
 
 
 def test_validation_batches_are_not_sorted_like_the_rows():

@@ -164,6 +164,7 @@ def _train(
             train,
             key,
             name=name + " with supervision" * (supervision is not None),
+            keep=train.keep,
             trainable=nnx.Param if head_only else freezing.trainable(network, train, size),
             factor=functools.partial(freezing.rate_factor, network, train),
             augmentation=experiment.augment,
@@ -194,8 +195,9 @@ def _train(
     if not isinstance(trained, Network):
         head, trained = trained, nnx.clone(network)
         trained.head = head  # type: ignore[assignment]
-    curves = json.loads((folder / "history.json").read_text())
-    return trained, training.History(*({k: np.array(v) for k, v in c.items()} for c in curves))
+    *curves, kept = json.loads((folder / "history.json").read_text())
+    own, held_out = ({name: np.array(values) for name, values in one.items()} for one in curves)
+    return trained, training.History(own, held_out, kept)
 
 
 def _layers(network: Network, pooled: np.ndarray) -> dict[str, np.ndarray]:
