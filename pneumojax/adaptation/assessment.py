@@ -70,6 +70,7 @@ def summary(site: Site, fitted: Adapted) -> dict[str, Any]:
         "labels": len(rows),
         "differs": site.differs,
         "sensitivity": site.sensitivity,
+        "learnt": site.can_learn(rows),
         "changed": fitted.changes,
         "shares": dict(zip((NO_CHANGE, *CANDIDATES), shares, strict=True)),
         "curve": points,

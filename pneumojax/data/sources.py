@@ -195,7 +195,8 @@ def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
     if not files:
         raise InputError("No images were given.")
     listing = Listing(list(files.values()), {"ids": list(files)}, tuple(notes))
-    return building.from_files(listing, "images", how)
+    name = path.resolve().name if len(given) == 1 and path.is_dir() else "images"
+    return building.from_files(listing, name, how)
 
 
 def _is_flat(source: OneSource) -> bool:

@@ -149,6 +149,7 @@ def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
                 axes.plot(figures[metric], y, "o", color=colour)
         axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
+        axes.locator_params("x", nbins=5)
     panels[0].set_yticks(range(len(rows)), [short(NAMES.get(name, name), 40) for name in rows])
     return figure
 

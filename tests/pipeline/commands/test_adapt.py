@@ -177,7 +177,9 @@ def test_no_label_one_label_or_one_class_changes_no_threshold(labelled, adapt, b
     run = adapt(SHIFTED | {"labels": np.where(known, SHIFTED["labels"], "")})
     pd.testing.assert_frame_equal(predicted(run.path), predicted(base))
     assert any("were not fitted" in note for note in run.metrics["notes"])
-    said = visit(run.report).inner_text("#verdict")
+    page = visit(run.report)
+    assert "the stored run's scores are unchanged" in page.inner_text("body")
+    said = page.inner_text("#verdict")
     assert ("too few labels" if known.any() else "no labels") in said
 
 
