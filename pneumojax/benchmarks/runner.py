@@ -53,7 +53,7 @@ def run_suite(
                 runs[name].append(_checked(name, case, scratch))
                 advance(1)
             operations, moved = case.work()
-            limit = max(operations / rates["operations"], moved / rates["bytes"])
+            limit = max(operations / rates[case.factors], moved / rates["bytes"])
             row = {"suite": suite, "case": case.name, **_compare(runs), "limit_seconds": limit}
             about = {"whole_job": case.timing == "job", "family": case.family, "sizes": case.sizes}
             rows.append(row | about)

@@ -88,20 +88,25 @@ def measure(name: str, case: Case) -> dict[str, Any]:
 
 
 def rates() -> dict[str, float]:
-    """XLA's float32 operations a second in a large product, and bytes a second in a sum."""
+    """XLA's operations a second in a large product of each type, and bytes a second in a sum."""
     import jax
 
+    from pneumojax.backbones.ops import forms, products
     from pneumojax.kernels.geometry import matmul
 
     side = 2048 if jax.default_backend() == "cpu" else 8192
     square, large = (jax.random.normal(jax.random.key(0), (side * n, side)) for n in (1, 8))
-    product, total = jax.jit(matmul), jax.jit(lambda x: x.sum(1))
-    return {
-        "operations": 2
-        * side**3
-        / median_seconds(lambda: product(square, square).block_until_ready()),
-        "bytes": large.nbytes / median_seconds(lambda: total(large).block_until_ready()),
-    }
+
+    def seconds(function: Callable[..., jax.Array], *arrays: jax.Array) -> float:
+        compiled = jax.jit(function)
+        return median_seconds(lambda: compiled(*arrays).block_until_ready())
+
+    full = 2 * side**3 / seconds(matmul, square, square)
+    found = {"float32": full, "bfloat16": full}
+    if forms.fastest_precision() == "bfloat16":
+        short = square.astype("bfloat16")
+        found["bfloat16"] = 2 * side**3 / seconds(products.product, short, short)
+    return found | {"bytes": large.nbytes / seconds(lambda x: x.sum(1), large)}
 
 
 if __name__ == "__main__":

@@ -40,6 +40,15 @@ def has_images(data: Any) -> bool:
     return any(len(shape) > 1 for shape in _row_shapes(data))
 
 
+def rows_at_once(data: Any) -> int:
+    """How many rows a device takes in inference. On a CPU, their maps should stay in its cache."""
+    if not has_images(data):
+        return 512
+    if jax.default_backend() != "cpu":
+        return 64
+    return 4 if max(max(shape, default=0) for shape in _row_shapes(data)) >= 224 else 8
+
+
 def in_steps(orders: Iterable[np.ndarray], weights: np.ndarray, size: int) -> Steps:
     """Each order's last batch is filled up with rows that have no weight."""
     n = len(weights)

@@ -37,9 +37,8 @@ def in_batches(
     Batches have one size, the last one padded. That compiles once, and gives a row the same
     result alone as in company.
     """
-    each = 8 if jax.default_backend() == "cpu" else 64
     images = batches.has_images(rows)
-    size = each * jax.device_count() if images else 512
+    size = batches.rows_at_once(rows) * (jax.device_count() if images else 1)
     mesh = sharding.data_mesh(size) if images else sharding.one_device()
     graph, state = nnx.split(model)
     state = sharding.replicate(state, mesh)

@@ -87,7 +87,7 @@ class Pass(Case):
         return images, np.arange(self.batch_size) % 2
 
     def work(self) -> tuple[int, int]:
-        """Direct convolutions in float32, three times over in training."""
+        """Direct convolutions, three times over in training."""
         import jax
         from flax import nnx
 

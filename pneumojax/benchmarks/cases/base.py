@@ -46,6 +46,11 @@ class Case(abc.ABC):
         """How far a side's result is off."""
 
     @property
+    def factors(self) -> str:
+        """The type that its products multiply, whose rate sets the limit."""
+        return getattr(self, "precision", "float32")
+
+    @property
     def sizes(self) -> dict[str, int]:
         return {name: value for name, value in vars(self).items() if type(value) is int}
 
