@@ -12,6 +12,7 @@ from jax import Array
 from scipy import special
 
 from pneumojax.classifiers import trees
+from pneumojax.core import progress
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import Arrays
@@ -68,6 +69,7 @@ def _weighting(balance: bool) -> str | None:
     return "balanced" if balance else None
 
 
+SLOW_SVM = 10_000  # Rows from which a fit takes some seconds.
 BALANCE = "Weight the rows so that every class counts equally"
 
 
@@ -166,13 +168,20 @@ class SVM:
         gamma = 1 / x.shape[1] if self.gamma is None else self.gamma
         machines = multiclass.OneVsRestClassifier(
             svm.SVC(C=self.c, gamma=gamma, class_weight=weighting)
-        ).fit(x, labels)
-        if np.bincount(labels).min() < 3:
-            margins = machines.decision_function(x)
+        )
+        enough = np.bincount(labels).min() >= 3
+        folds = list(model_selection.StratifiedKFold(3).split(x, labels)) if enough else []
+        with progress.bar("Fitting the SVM" * (len(x) > SLOW_SVM), len(folds) + 1) as advance:
+            parts = []
+            for rows, held_out in folds:
+                parts.append(machines.fit(x[rows], labels[rows]).decision_function(x[held_out]))
+                advance(1)
+            machines.fit(x, labels)
+            advance(1)
+        if enough:
+            margins = np.concatenate(parts)[np.argsort(np.concatenate([f[1] for f in folds]))]
         else:
-            margins = model_selection.cross_val_predict(
-                machines, x, labels, cv=3, method="decision_function"
-            )
+            margins = machines.decision_function(x)
         calibration = linear_model.LogisticRegression(class_weight=weighting, max_iter=1000)
         calibration.fit(margins.reshape(len(x), -1), labels)
         duals = np.zeros((len(x), len(machines.estimators_)))
