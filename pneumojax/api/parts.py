@@ -5,6 +5,7 @@ import importlib
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from types import ModuleType
 from typing import Any, Literal
 
 from pneumojax.backbones import Backbone, register_backbone
@@ -54,7 +55,16 @@ def _as_dataclass(function: Callable[..., Any], kind: str) -> type:
     return made
 
 
-def load_plugin(place: str) -> None:
+def load_function(place: str) -> Callable[..., Any]:
+    """`module:function`, or `file.py:function`."""
+    module, _, name = place.rpartition(":")
+    found = {key: value for key, value in vars(load_plugin(module)).items() if callable(value)}
+    if name not in found:
+        raise unknown(f"function of {module}", name, found)
+    return found[name]
+
+
+def load_plugin(place: str) -> ModuleType:
     """Import a module, or a .py file, which registers its parts as it runs."""
     file = Path(place).expanduser()
     is_file = file.suffix == ".py"
@@ -71,3 +81,4 @@ def load_plugin(place: str) -> None:
         ) from error
     if is_file and Path(module.__file__ or "").resolve() != file.resolve():
         raise InputError(f"Another module is called {name!r} already. Rename {place}.")
+    return module

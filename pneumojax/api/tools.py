@@ -1,10 +1,11 @@
 """Benchmarks, the catalogue, and adding to it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, get_args, get_origin
 
 from pneumojax import recipes
 from pneumojax.api.options import Location, as_path
+from pneumojax.api.parts import load_function
 from pneumojax.backbones import BACKBONES
 from pneumojax.core import cache, outputs, registry
 from pneumojax.core import processes as joint
@@ -18,7 +19,7 @@ def bench(
     scale: float = 1.0,
     cases: Sequence[str] = (),
     sizes: Mapping[str, int | Sequence[int]] | None = None,
-    peers: Sequence[str] | None = None,
+    peers: Sequence[str | Callable[..., Any]] | None = None,
     rounds: int | None = None,
 ) -> list[dict[str, Any]]:
     """Time a suite beside the installed peers.
@@ -29,7 +30,8 @@ def bench(
         scale: Multiplies the number of rows or images in every case.
         cases: Time only the cases with one of these in their names.
         sizes: Your own, such as `{"rows": [1000, 10000], "k": 20}`.
-        peers: Time only these.
+        peers: Libraries' names, to time only those. A function, or its `module:function`, is one
+            more side of one kernel; see docs/performance.md.
         rounds: How many processes time each side. The median counts. By default 3 for kernels and
             convolutions, and 1 for the others.
     """
@@ -42,8 +44,9 @@ def bench(
         target = outputs.OutputFolder(as_path(out), page.FILES, optional=page.FILES[1:])
         target.check(overwrite=True)
     lists = {name: [v] if isinstance(v, int) else v for name, v in (sizes or {}).items()}
+    sides = peers and [load_function(p) if isinstance(p, str) and ":" in p else p for p in peers]
     rows = benchmarks.run_suite(
-        suite, scale=scale, cases=cases, sizes=lists, peers=peers, rounds=rounds
+        suite, scale=scale, cases=cases, sizes=lists, peers=sides, rounds=rounds
     )
     if target:
         with target.write(overwrite=True) as folder:

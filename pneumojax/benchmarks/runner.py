@@ -3,7 +3,6 @@
 import importlib.util
 import json
 import os
-import pickle
 import statistics
 import subprocess
 import sys
@@ -11,6 +10,9 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import cloudpickle
+
+from pneumojax.benchmarks import own
 from pneumojax.benchmarks.cases import choose
 from pneumojax.benchmarks.cases.base import OURS, Case
 from pneumojax.benchmarks.sides import SIDES
@@ -27,7 +29,7 @@ def run_suite(
     scale: float = 1,
     cases: Sequence[str] = (),
     sizes: Mapping[str, Sequence[int]] | None = None,
-    peers: Sequence[str] | None = None,
+    peers: Sequence[str | own.Function] | None = None,
     rounds: int | None = None,
 ) -> list[dict[str, Any]]:
     """A row for each case. A time is the median over `rounds` processes, taken in turn."""
@@ -38,19 +40,27 @@ def run_suite(
         raise InputError("--rounds must be at least 1.")
     offered = dict.fromkeys(name for case in chosen for name in case.sides if name != OURS)
     installed = [name for name in offered if importlib.util.find_spec(SIDES[name].library)]
-    for peer in set(peers or ()) - set(installed):
+    named = [peer for peer in peers or () if isinstance(peer, str)]
+    for peer in set(named) - set(installed):
         raise unknown("or uninstalled peer", peer, installed)
-    wanted = {OURS, *(installed if peers is None else peers)}
-    sides = [[name for name in case.sides if name in wanted] for case in chosen]
+    functions: dict[str, own.Function] = {}
+    for function in filter(callable, peers or ()):
+        own.check(function, chosen)
+        name = own.name_of(function)
+        while name in SIDES or name in functions:
+            name += "'"
+        functions[name] = function
+    wanted = {OURS, *(named if named or (peers is not None and not functions) else installed)}
+    sides = [[*functions, *(name for name in case.sides if name in wanted)] for case in chosen]
     with (
         tempfile.TemporaryDirectory() as scratch,
         progress.bar("Timing", rounds * sum(map(len, sides))) as advance,
     ):
-        rates, rows = _worker(OURS, None, scratch), []
+        rates, rows = _worker(OURS, OURS, None, scratch), []
         for case, names in zip(chosen, sides, strict=True):
             runs: Runs = {name: [] for name in names}
             for name in names * rounds:
-                runs[name].append(_checked(name, case, scratch))
+                runs[name].append(_checked(name, functions.get(name, name), case, scratch))
                 advance(1)
             operations, moved = case.work()
             limit = max(operations / rates[case.factors], moved / rates["bytes"])
@@ -60,13 +70,17 @@ def run_suite(
     return rows
 
 
-def _checked(name: str, case: Case, scratch: str) -> dict[str, Any]:
-    run = _worker(name, case, scratch)
+def _checked(name: str, side: str | own.Function, case: Case, scratch: str) -> dict[str, Any]:
+    run = _worker(name, side, case, scratch)
     # On a GPU, both libraries convolve in TF32.
     coarse = case.timing == "step" and run["device"] != "cpu"
     if not run["error"] <= (1e-2 if coarse else case.tolerance):
-        raise RuntimeError(f"The result of {name} is off by {run['error']:.1e} on {case.name}.")
+        raise _fault(side)(f"The result of {name} is off by {run['error']:.1e} on {case.name}.")
     return run
+
+
+def _fault(side: str | own.Function) -> type[Exception]:
+    return InputError if callable(side) else RuntimeError
 
 
 def _compare(runs: Runs) -> dict[str, Any]:
@@ -87,16 +101,17 @@ def _compare(runs: Runs) -> dict[str, Any]:
     }
 
 
-def _worker(name: str, case: Case | None, scratch: str) -> dict[str, Any]:
+def _worker(name: str, side: str | own.Function, case: Case | None, scratch: str) -> dict[str, Any]:
     """A side's timing of a case or, without a case, the machine's rates."""
     # The OpenBLAS settings hold the peers to older, slower code, and a compilation cache would
     # hide our compile time.
     unset = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "JAX_COMPILATION_CACHE_DIR")
     environment = {key: value for key, value in os.environ.items() if key not in unset}
     environment |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", "TMPDIR": scratch}
+    environment["PYTHONPATH"] = os.pathsep.join(sys.path)  # Where a user's function was found.
     command = [sys.executable, "-m", "pneumojax.benchmarks.worker"]
     done = subprocess.run(
-        command, input=pickle.dumps((name, case)), env=environment, capture_output=True
+        command, input=cloudpickle.dumps((side, case)), env=environment, capture_output=True
     )
     if done.returncode == KILLED:
         raise InputError(
@@ -105,5 +120,5 @@ def _worker(name: str, case: Case | None, scratch: str) -> dict[str, Any]:
         )
     if done.returncode:
         message = done.stderr.decode(errors="replace")[-2000:]
-        raise RuntimeError(f"The benchmark of {name} failed:\n{message}")
+        raise _fault(side)(f"The benchmark of {name} failed:\n{message}")
     return json.loads(done.stdout.splitlines()[-1])

@@ -1,5 +1,6 @@
 """How each side's library places arrays and waits for them. Only the one in use is imported."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,14 @@ class Host:
 
     def wait(self, result: Any) -> None:
         """The result is ready already."""
+
+
+class Unknown(Host):
+    """A user's function of NumPy arrays. It may hand them to JAX, which returns before it ends."""
+
+    def wait(self, result: Any) -> None:
+        if jax := sys.modules.get("jax"):
+            jax.block_until_ready(result)
 
 
 class Jax(Host):

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from pneumojax.benchmarks import runtimes
+from pneumojax.benchmarks import own, runtimes
 from pneumojax.benchmarks.cases.base import Case
 from pneumojax.benchmarks.sides import SIDES, Timed
 from pneumojax.core import memory
@@ -52,13 +52,21 @@ def _peak_bytes() -> int | None:
     return 1024 * max(int(found[1]), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
-def measure(name: str, case: Case) -> dict[str, Any]:
+def _side(side: str | own.Function, case: Any) -> tuple[Any, own.Function]:
+    """Its runtime, and its function of the case's inputs."""
+    if not isinstance(side, str):
+        return getattr(runtimes, own.runtime_of(side))(), functools.partial(side, **case.options)
+    runtime = getattr(runtimes, SIDES[side].runtime)()
+    module, attribute = case.sides[side].split(".")
+    function = getattr(importlib.import_module(f"pneumojax.benchmarks.sides.{module}"), attribute)
+    return runtime, functools.partial(function, case)
+
+
+def measure(side: str | own.Function, case: Case) -> dict[str, Any]:
     # As our command line does. A peer gains as much, since its temporary arrays cost page faults.
     memory.keep_freed_memory()
-    runtime = getattr(runtimes, SIDES[name].runtime)()
-    module, attribute = case.sides[name].split(".")
-    function = getattr(importlib.import_module(f"pneumojax.benchmarks.sides.{module}"), attribute)
-    bound = functools.partial(function, case, *_each(runtime.place, case.inputs()))
+    runtime, function = _side(side, case)
+    bound = functools.partial(function, *_each(runtime.place, case.inputs()))
     work = bound() if case.timing == "step" else bound
 
     def call() -> Any:
@@ -110,5 +118,5 @@ def rates() -> dict[str, float]:
 
 
 if __name__ == "__main__":
-    name, case = pickle.load(sys.stdin.buffer)
-    print(json.dumps(measure(name, case) if case else rates()))
+    side, case = pickle.load(sys.stdin.buffer)
+    print(json.dumps(measure(side, case) if case else rates()))

@@ -24,7 +24,10 @@ def bench(
         list[str] | None,
         Option("--size", metavar="NAME=N,N", help="Your own, such as rows=5000; repeatable."),
     ] = None,
-    peers: Annotated[list[str] | None, Option("--peer", help="Only this peer; repeatable.")] = None,
+    peers: Annotated[
+        list[str] | None,
+        Option("--peer", help="Only this peer, or your module:function; repeatable."),
+    ] = None,
     rounds: Annotated[int | None, Option(help="Processes that time each side.")] = None,
 ) -> None:
     """Time a suite beside the installed peers."""

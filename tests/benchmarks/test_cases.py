@@ -21,6 +21,7 @@ def test_a_kernels_check_tells_right_from_wrong(case):
     kernel, (*fixed, x) = getattr(with_numpy, case.sides["numpy"].split(".")[1]), case.inputs()
     assert case.error(kernel(case, *fixed, x)) < 1e-5
     off = [1.001 * part for part in x] if isinstance(x, list) else np.float32(1.001) * x
+    off = x[::-1] if "adjacency" in case.name else off  # It does not depend on the scale.
     assert case.error(kernel(case, *fixed, off)) > 5e-4
 
 
@@ -48,7 +49,7 @@ def test_the_workloads_are_the_papers():
 
 
 def test_sizes_multiply_the_cases_that_have_them():
-    chosen = cases.choose("kernels", 1, ["k-NN"], {"rows": [100, 200], "k": [5]})
+    chosen = cases.choose("kernels", 1, ["k-NN"], {"rows": [100, 200], "k": [5], "width": [8]})
     assert [(case.rows, case.k) for case in chosen] == [(100, 5), (200, 5)]
 
 

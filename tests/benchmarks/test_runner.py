@@ -3,6 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from scipy.spatial.distance import cdist
 from typer.testing import CliRunner
 
 import pneumojax
@@ -29,6 +30,10 @@ def test_bench_compares_with_the_fastest_peer_at_the_users_sizes(command, tmp_pa
         ({"scale": 0}, "--scale"),
         ({"rounds": 0}, "--rounds"),
         ({"peers": ["pyg"]}, "peer 'pyg'"),
+        ({"peers": [lambda x, k: x]}, "beside one kernel"),
+        ({"peers": [lambda x: x], "cases": ["k-NN"]}, r"must take \(x, k\)"),
+        ({"peers": ["json:lods"]}, "Did you mean 'loads'"),
+        ({"sizes": {"rows": 100_000}}, "30,000 rows at most"),
         ({"cases": ["resnet"]}, "The cases are"),
         ({"sizes": {"row": 5}}, "Did you mean 'rows'"),
         ({"sizes": {"rows": 0}}, "1 or more"),
@@ -42,6 +47,20 @@ def test_a_mistake_is_named_before_anything_is_timed(options, message):
         pneumojax.bench(**options)
 
 
+@pytest.mark.slow
+def test_a_users_function_is_checked_and_timed_with_the_rest(tmp_path):
+    (tmp_path / "my_distances.py").write_text(
+        "import jax\n\n@jax.jit\ndef direct(x: jax.Array):\n"
+        "    return ((x[:, None] - x[None]) ** 2).sum(2) ** 0.5\n"
+    )
+    small = {"cases": ["distances"], "sizes": {"rows": 50, "width": 4}, "rounds": 1}
+    peers = [f"{tmp_path}/my_distances.py:direct", lambda x: cdist(x, x), "numpy"]
+    (row,) = pneumojax.bench(peers=peers, **small)
+    assert set(row["peers"]) == {"direct", "<lambda>", "numpy"}
+    with pytest.raises(InputError, match="off by"):
+        pneumojax.bench(peers=[lambda x: cdist(x, x, "cityblock")], **small)
+
+
 def test_sizes_are_whole_numbers():
     error = CliRunner().invoke(cli.app, ["bench", "--size", "rows=many"]).exception
     assert isinstance(error, InputError)
@@ -51,7 +70,7 @@ def test_sizes_are_whole_numbers():
 @pytest.mark.parametrize(
     ("suite", "options"),
     [
-        ("kernels", {}),
+        ("kernels", {"sizes": {"rows": 150, "width": 32, "k": 9}}),
         ("graph", {"sizes": {"epochs": 3}}),
         ("ablation", {"sizes": {"seeds": 1, "epochs": 20}}),
         ("convolutions", {"cases": ["dilation 3", "1x1"]}),

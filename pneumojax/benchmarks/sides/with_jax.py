@@ -5,8 +5,29 @@ import functools
 import jax
 from jax import Array
 
-from pneumojax import kernels
-from pneumojax.benchmarks.cases.kernels import Chebyshev, Knn, Reconstruction
+from pneumojax import graphs, kernels
+from pneumojax.benchmarks.cases.kernels import (
+    Adjacency,
+    Chebyshev,
+    Distances,
+    Knn,
+    Reconstruction,
+    SparseBasis,
+)
+
+
+def distances(case: Distances, x: Array) -> Array:
+    return kernels.pairwise_distances(x)
+
+
+def adjacency(case: Adjacency, x: Array) -> Array:
+    return kernels.knn_adjacency(x, case.k)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def sparse_basis(case: SparseBasis, indices: Array, weights: Array, x: Array) -> Array:
+    times = functools.partial(graphs.aggregate, graphs.Graph(indices, weights))
+    return kernels.chebyshev_basis(times, x, case.order)
 
 
 def knn(case: Knn, x: Array) -> kernels.Neighbors:

@@ -3,8 +3,44 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from pneumojax.benchmarks.cases.kernels import Chebyshev, Knn, Reconstruction
+from pneumojax.benchmarks.cases.kernels import (
+    Adjacency,
+    Chebyshev,
+    Distances,
+    Knn,
+    Reconstruction,
+    SparseBasis,
+)
+
+
+def _keys(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Squared distances less each row's own norm, and the norms. BLAS computes half of `x xᵀ`."""
+    keys = x @ x.mT
+    norms = keys.diagonal(0, -2, -1).copy()
+    keys *= -2
+    keys += norms[..., None, :]
+    return keys, norms
+
+
+def distances(case: Distances, x: np.ndarray) -> np.ndarray:
+    keys, norms = _keys(x)
+    keys += norms[:, None]
+    return np.sqrt(np.abs(keys, keys), keys)
+
+
+def adjacency(case: Adjacency, x: np.ndarray) -> np.ndarray:
+    np.fill_diagonal(keys := _keys(x)[0], np.inf)
+    nearest = np.argpartition(keys, case.k - 1)[:, : case.k]
+    np.put_along_axis(found := np.zeros(keys.shape, np.float32), nearest, 1, 1)
+    return found
+
+
+def sparse_basis(case: SparseBasis, indices: Any, weights: Any, x: Any) -> list[Any]:
+    starts = np.arange(0, indices.size + 1, case.edges, dtype=np.int32)
+    matrix = sparse.csr_array((weights.ravel(), indices.ravel(), starts), (case.rows,) * 2)
+    return chebyshev(case, [matrix], [x])[0]
 
 
 def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -23,15 +59,14 @@ def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def reconstruction(case: Reconstruction, x: np.ndarray) -> np.ndarray:
     batches = x.reshape(case.batches, case.batch_size, -1)
-    keys = batches @ batches.mT
-    norms = keys.diagonal(0, 1, 2).copy()
-    keys *= -2
-    keys += norms[:, None]
+    keys, _ = _keys(batches)
     limits = np.partition(keys, case.k)[..., case.k, None]
     return ((keys <= limits) * np.float32(1 / case.k)) @ batches
 
 
-def chebyshev(case: Chebyshev, laplacians: list[Any], xs: list[Any]) -> list[list[Any]]:
+def chebyshev(
+    case: Chebyshev | SparseBasis, laplacians: list[Any], xs: list[Any]
+) -> list[list[Any]]:
     """Only operators are used, so PyTorch runs this too."""
     bases = []
     for laplacian, x in zip(laplacians, xs, strict=True):

@@ -2,9 +2,10 @@
 
 import numpy as np
 from sklearn import config_context
+from sklearn.metrics import euclidean_distances
 from sklearn.neighbors import NearestNeighbors
 
-from pneumojax.benchmarks.cases.kernels import Knn, Reconstruction
+from pneumojax.benchmarks.cases.kernels import Distances, Knn, Reconstruction
 from pneumojax.benchmarks.sides.by_search import reconstruct_by_search
 
 
@@ -12,6 +13,11 @@ def _search(x: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     with config_context(assume_finite=True, skip_parameter_validation=True):
         distances, indices = NearestNeighbors(n_neighbors=k, algorithm="brute").fit(x).kneighbors()
     return indices, distances
+
+
+def distances(case: Distances, x: np.ndarray) -> np.ndarray:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        return euclidean_distances(x)
 
 
 def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,10 +2,30 @@
 
 import torch
 
-from pneumojax.benchmarks.cases.kernels import Knn, Reconstruction
+from pneumojax.benchmarks.cases.kernels import (
+    Adjacency,
+    Distances,
+    Knn,
+    Reconstruction,
+    SparseBasis,
+)
 from pneumojax.benchmarks.sides.with_numpy import chebyshev
 
-__all__ = ["chebyshev", "knn", "reconstruct_batches", "reconstruction"]
+
+def distances(case: Distances, x: torch.Tensor) -> torch.Tensor:
+    return torch.cdist(x, x)
+
+
+def adjacency(case: Adjacency, x: torch.Tensor) -> torch.Tensor:
+    return x.new_zeros(len(x), len(x)).scatter_(1, knn(case, x)[0], 1)
+
+
+def sparse_basis(
+    case: SparseBasis, indices: torch.Tensor, weights: torch.Tensor, x: torch.Tensor
+) -> list[torch.Tensor]:
+    starts = torch.arange(0, indices.numel() + 1, case.edges, dtype=torch.int32, device=x.device)
+    matrix = torch.sparse_csr_tensor(starts, indices.ravel(), weights.ravel(), (case.rows,) * 2)
+    return chebyshev(case, [matrix], [x])[0]
 
 
 def knn(case: Knn, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
