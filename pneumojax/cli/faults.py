@@ -1,4 +1,4 @@
-"""What the command line does on Ctrl-C, on a full disk, and with damaged compiled code."""
+"""How the command line meets Ctrl-C, a full disk or device, and damaged compiled code."""
 
 import contextlib
 import errno
@@ -11,7 +11,13 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
+from pneumojax.core.errors import InputError
+
 RESUME = "Run the same command to continue from the last checkpoint."
+OUT_OF_MEMORY = (
+    "The device ran out of memory. Lower train.batch_size or --image-size, choose a smaller "
+    "backbone, or stop other programs that use it."
+)
 
 
 @contextlib.contextmanager
@@ -35,6 +41,10 @@ def handled() -> Iterator[None]:
     logging.getLogger("asyncio").setLevel(logging.CRITICAL)
     try:
         yield
+    except (RuntimeError, ValueError) as error:  # JAX raises either, by where memory runs out.
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise InputError(f"{OUT_OF_MEMORY}\n{str(error).splitlines()[0]}") from error
     finally:
         warnings.showwarning = show
         signal.signal(signal.SIGINT, previous)

@@ -13,6 +13,7 @@ from jaxtyping import Float, Real
 from pneumojax.graphs.graph import Graph, edge_weights
 from pneumojax.kernels import selection
 from pneumojax.kernels.adjacency import reconstruction
+from pneumojax.kernels.platforms import on_cpu
 
 SLOTS_AT_ONCE, FEW_FEATURES = 4, 4  # Taking several slots pays only where rows are wider.
 
@@ -49,7 +50,10 @@ def aggregate(
 
 @jax.jit
 def _by_slots(graph: Graph, x: Array) -> Array:
-    """One gather of `[n, k, features]` would write all that out, and take 20 times as long."""
+    """A GPU fuses one gather with its sum. A CPU would write it out, and take 20 times as long."""
+    if not on_cpu():
+        weights = jnp.expand_dims(graph.weights, range(2, x.ndim + 1))
+        return jnp.sum(weights * selection.gather(x, graph.indices), 1)
 
     def add(total: Array, slot: tuple[Array, Array]) -> tuple[Array, None]:
         return total + _by_row(slot[1], x) * selection.gather(x, slot[0]), None

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
+from jax import Array
 from jax.typing import ArrayLike
 from jaxtyping import Int, Real
 
@@ -22,11 +22,13 @@ from pneumojax.graphs.adjacency import SymmetricBlocks
 from pneumojax.graphs.graph import MAX_EDGES, Graph
 from pneumojax.graphs.laplacians import inverse_root
 from pneumojax.kernels import geometry
+from pneumojax.kernels.largest import top_k
 from pneumojax.kernels.loops import map_blocks
+from pneumojax.kernels.platforms import on_cpu
 
 UNKNOWN = -1
 SMALL_SITES = 256  # Small sites share a block of up to this many rows, to compile fewer shapes.
-PAIRS_AT_ONCE = 2**21
+PAIRS_AT_ONCE = 2**21  # On a CPU.
 HELD_OUT_ROWS = 64
 
 
@@ -163,9 +165,9 @@ def _strongest(
     """The indices and weights of one block's rows, of which the first is number `start`."""
     n = len(nodes.sites)
     weights, indices = map_blocks(
-        lambda rows: lax.top_k(_within(rows, nodes.take(rows), nodes, similarity), min(k, n)),
+        lambda rows: top_k(_within(rows, nodes.take(rows), nodes, similarity), min(k, n)),
         jnp.arange(n),
-        block=max(1, PAIRS_AT_ONCE // n),
+        block=max(1, (PAIRS_AT_ONCE if on_cpu() else 128 * PAIRS_AT_ONCE) // n),
     )
     empty = ((0, 0), (0, max(0, k - n)))
     return jnp.pad(indices, empty) + start, jnp.pad(weights, empty)
@@ -199,6 +201,6 @@ def _received(
     if k is None:
         total = geometry.matmul(weights, values)
     else:
-        weights, columns = lax.top_k(weights, k)
+        weights, columns = top_k(weights, k)
         total = jnp.sum(weights[..., None] * values[columns], 1)
     return inverse_root(weights.sum(1, keepdims=True)) * total

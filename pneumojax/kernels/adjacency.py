@@ -12,8 +12,14 @@ from jaxtyping import Float, Int, Real
 
 from pneumojax.kernels import geometry, selection
 from pneumojax.kernels.geometry import Metric
-from pneumojax.kernels.loops import map_blocks, on_cpu, repair
-from pneumojax.kernels.neighbors import by_subtraction, neighbors_of_row, searchable
+from pneumojax.kernels.loops import map_blocks, repair
+from pneumojax.kernels.neighbors import (
+    by_subtraction,
+    nearest_neighbors,
+    neighbors_of_row,
+    searchable,
+)
+from pneumojax.kernels.platforms import on_cpu
 
 LONGEST_COUNTED = 512  # Counting is cubic in a batch's size, and up to here quicker than a sort.
 
@@ -55,6 +61,9 @@ def knn_adjacency(
     """
     points = lax.stop_gradient(geometry.embed(x, None, metric)[0])
     geometry.check_k(k, len(points) - 1)
+    if not on_cpu():
+        rows, chosen = jnp.arange(len(points))[:, None], nearest_neighbors(points, k).indices
+        return jnp.zeros((len(points),) * 2, jnp.float32).at[rows, chosen].set(1)
     return _neighborhoods(points[None], jnp.array([k]), jnp.array([len(points)]), k)[0].T
 
 
@@ -99,7 +108,9 @@ def _reconstruct(
     def some(sizes: Array, batches: Array, points: Array | None = None) -> Array:
         points = lax.stop_gradient(batches if points is None else points)
         ks = jnp.clip(jnp.reshape(k, (1, -1)), 0, sizes[:, None] - 1)
-        if jnp.ndim(k):  # The masks of all `k` stand side by side, for one product.
+        # The masks of all `k` stand side by side, for one product. A GPU ranks a batch in less
+        # time than it takes to launch the rounds of a threshold's search.
+        if jnp.ndim(k) or (not on_cpu() and size <= LONGEST_COUNTED):
             masks = 1.0 * (_ranks(points, sizes)[:, :, None] < ks[:, None, :, None])
         else:
             masks = _neighborhoods(points, ks[:, 0], sizes, size - 1)[:, :, None]
@@ -121,7 +132,9 @@ def _ranks(points: Array, sizes: Array) -> Array:
     numbers = jnp.arange(n)
 
     def total(term: Callable[[Array], Array], values: Array, dtype: type) -> Array:
-        """XLA vectorises this loop, and runs a sum over an axis at a third of the speed."""
+        """On a CPU, XLA vectorises a loop, and runs a sum over an axis at a third of the speed."""
+        if not on_cpu():
+            return jax.vmap(term)(values).sum(0, dtype)
         empty = jnp.zeros((batches, n, n), dtype)
         return lax.scan(
             lambda so_far, value: (so_far + term(value), None), empty, values, unroll=8

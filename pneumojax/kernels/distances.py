@@ -11,6 +11,7 @@ from jaxtyping import Float, Real
 from pneumojax.kernels import geometry
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import repair
+from pneumojax.kernels.platforms import on_cpu
 
 TILE = 32
 # Below this share of the squared norms, the fast form has lost four or more bits to cancellation.
@@ -74,7 +75,8 @@ def _squared(x: Array, y: Array) -> Array:
         exact = geometry.squared_differences(x[row], y[start[:, None] + jnp.arange(width)[None]])
         return lax.scatter(squared, jnp.stack([row, start], 1), exact, windows)
 
-    return repair(flags.reshape(n * tiles), mend, squared, 2**19 // (width * x.shape[1]))
+    at_once = (2**19 if on_cpu() else 2**27) // (width * x.shape[1])
+    return repair(flags.reshape(n * tiles), mend, squared, at_once)
 
 
 @_squared.defjvp

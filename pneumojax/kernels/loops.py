@@ -10,10 +10,6 @@ from jax import Array, lax
 State = TypeVar("State")
 
 
-def on_cpu() -> bool:
-    return jax.default_backend() == "cpu"
-
-
 def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
     """Apply `function` to blocks of `block` leading rows, and join the results.
 

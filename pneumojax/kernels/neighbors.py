@@ -12,7 +12,9 @@ from jaxtyping import Float, Int, Real
 from pneumojax.kernels import geometry, screening, selection
 from pneumojax.kernels.distances import distance
 from pneumojax.kernels.geometry import Metric
-from pneumojax.kernels.loops import map_blocks, on_cpu, repair
+from pneumojax.kernels.largest import top_k
+from pneumojax.kernels.loops import map_blocks, repair
+from pneumojax.kernels.platforms import on_cpu
 
 # Smaller searches do not earn back the tiles' compile time. The unit is one row that `lax.top_k`
 # passes over; one that it keeps costs about 400.
@@ -67,7 +69,7 @@ def nearest_neighbors(
 def by_subtraction(queries: Array, points: Array, allowed: Array, k: int) -> tuple[Array, Array]:
     """The exact and slow search, among the `allowed [n, m]` of `points [1 or n, m, f]`."""
     squared = geometry.squared_differences(queries, points)
-    _, indices = lax.top_k(-searchable(squared, allowed), k)
+    _, indices = top_k(-searchable(squared, allowed), k)
     return indices, jnp.take_along_axis(squared, indices, 1)
 
 
@@ -97,7 +99,7 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
         rows, squared = rows.T, squared.T
         allowed = (rows >= 0) & (rows != skip[None])
         order = searchable(squared, allowed)
-        if tiled:
+        if tiled or (not on_cpu() and m <= LONGEST_TILED):
             ids = jnp.where(allowed, rows, n + jnp.arange(m, dtype=jnp.int32)[:, None])
             best = selection.ranking(selection.to_keys(order), ids)[:k]
         else:
@@ -116,7 +118,8 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
         return found[0].at[at].set(indices), found[1].at[at].set(squared)
 
     doubtful = ~(enough & (reach < bound))
-    return repair(doubtful, mend, (indices, squared), min(16, 2**25 // points.size))
+    at_once = min(16, 2**25 // points.size) if on_cpu() else min(256, 2**32 // points.size)
+    return repair(doubtful, mend, (indices, squared), at_once)
 
 
 @jax.custom_jvp

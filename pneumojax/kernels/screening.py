@@ -15,7 +15,9 @@ import numpy as np
 from jax import Array, lax
 
 from pneumojax.kernels import geometry, selection
-from pneumojax.kernels.loops import map_blocks, on_cpu
+from pneumojax.kernels.largest import top_k
+from pneumojax.kernels.loops import map_blocks
+from pneumojax.kernels.platforms import on_cpu
 from pneumojax.kernels.selection import LAST, WORD
 
 SMALLEST_TILE, LARGEST_TILE = 704, 1280
@@ -34,7 +36,7 @@ def by_top_k(queries: Array | None, points: Array, m: int) -> Shortlist:
     norms = geometry.squared_norms(points)
 
     def search(queries: Array) -> Shortlist:
-        closeness, rows = lax.top_k(2 * geometry.matmul(queries, points.T) - norms[None], m)
+        closeness, rows = top_k(2 * geometry.matmul(queries, points.T) - norms[None], m)
         bound = geometry.squared_norms(queries) - closeness.min(1)
         return Shortlist(rows, bound if m < len(points) else jnp.full_like(bound, jnp.inf))
 

@@ -8,10 +8,13 @@ of slices but not an integer reduction, so candidates are held as words,
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
+
+from pneumojax.kernels.platforms import on_cpu
 
 LAST = np.iinfo(np.int32).max
 WORD = 32
@@ -99,8 +102,14 @@ def positions_below(words: Array, limit: Array, m: int) -> tuple[Array, Array]:
 def ranking(keys: Array, ids: Array) -> Array:
     """The positions that sort `keys [m, queries]`, with ties in the order of distinct `ids`."""
     m, queries = keys.shape
-    ahead = (keys[j, None] < keys + (ids[j, None] < ids) for j in range(m))
-    ranks = functools.reduce(jnp.add, (flag.astype(jnp.int32) for flag in ahead))
+
+    def ahead(j: int | Array) -> Array:
+        return (keys[j, None] < keys + (ids[j, None] < ids)).astype(jnp.int32)
+
+    if on_cpu():
+        ranks = functools.reduce(jnp.add, map(ahead, range(m)))
+    else:
+        ranks = jax.vmap(ahead)(jnp.arange(m)).sum(0, jnp.int32)
     slots = jnp.zeros_like(keys).at[ranks, jnp.arange(queries)[None]]
     positions = lax.broadcasted_iota(jnp.int32, keys.shape, 0)
     return slots.set(positions, mode="promise_in_bounds", wrap_negative_indices=False)

@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 
 from pneumojax.backbones import inner
 from pneumojax.backbones.network import Encoder
-from pneumojax.backbones.ops.forms import tracing
+from pneumojax.kernels.platforms import compiling_for
 
 
 class Centers(NamedTuple):
@@ -39,7 +39,7 @@ def cell_centers(encoder: Encoder, image_size: int, layer: str | None = None) ->
     def maps(encoder: Encoder, images: jax.Array) -> jax.Array:
         return encoder.maps(images) if layer is None else inner.select(encoder, images, (layer,))[0]
 
-    with tracing(plain=True):
+    with compiling_for("gpu"):
         traced = jax.make_jaxpr(maps)(encoder, jnp.zeros((1, image_size, image_size), jnp.uint8))
     grids: list[Grid | None] = [None] * len(traced.jaxpr.invars)
     by_shape: dict[tuple[int, ...], Grid] = {}

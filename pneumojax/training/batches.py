@@ -10,9 +10,11 @@ from jax.sharding import Mesh
 
 from pneumojax.core.ahead import ahead
 from pneumojax.data.dataset import Rows
+from pneumojax.kernels.platforms import on_cpu
 from pneumojax.training import sharding
 
 VALUES_PER_CALL = 2**22
+BYTES_PER_PIXEL = 2**12  # Eight times what VGG takes, which leaves room for a heat map's gradient.
 PREFETCH = 2
 
 
@@ -41,12 +43,18 @@ def has_images(data: Any) -> bool:
 
 
 def rows_at_once(data: Any) -> int:
-    """How many rows a device takes in inference. On a CPU, their maps should stay in its cache."""
+    """How many rows a device takes in inference. Their maps should fit a CPU's cache, or a GPU."""
     if not has_images(data):
         return 512
-    if jax.default_backend() != "cpu":
-        return 64
-    return 4 if max(max(shape, default=0) for shape in _row_shapes(data)) >= 224 else 8
+    side = max(max(shape, default=0) for shape in _row_shapes(data))
+    if on_cpu():
+        return 4 if side >= 224 else 8
+    return images_in(sharding.device_bytes(), side)
+
+
+def images_in(memory: int, side: int) -> int:
+    """A power of two up to 64, so that cards of nearly one size compile the same program."""
+    return 2 ** int(np.log2(np.clip(memory / (BYTES_PER_PIXEL * side**2), 1, 64)))
 
 
 def in_steps(orders: Iterable[np.ndarray], weights: np.ndarray, size: int) -> Steps:

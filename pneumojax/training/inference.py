@@ -14,6 +14,7 @@ from scipy import special
 
 from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, progress
+from pneumojax.kernels.platforms import on_cpu
 from pneumojax.training import batches, sharding
 
 
@@ -21,11 +22,21 @@ def _call(model: Any, inputs: Array) -> Array:
     return model(inputs)
 
 
+def in_full_precision(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A GPU's default is TF32, which keeps three digits and so changes a row's neighbours."""
+
+    def precise(*arguments: Any) -> Any:
+        with jax.default_matmul_precision(None if on_cpu() else "highest"):
+            return function(*arguments)
+
+    return precise
+
+
 @functools.partial(forms.jit, static_argnums=(0, 1, 2))
 def _apply(
     function: Callable[..., Any], mesh: Mesh, graph: nnx.GraphDef, state: nnx.State, x: Array
 ) -> Any:
-    result = function(nnx.merge(graph, state), x)
+    result = in_full_precision(function)(nnx.merge(graph, state), x)
     return jax.lax.with_sharding_constraint(result, sharding.replicated(mesh))
 
 

@@ -19,7 +19,7 @@ from jax.tree_util import Partial
 from pneumojax.backbones.ops import forms
 from pneumojax.core import memory, processes, progress
 from pneumojax.core.errors import Diverged
-from pneumojax.kernels.loops import on_cpu
+from pneumojax.kernels.platforms import on_cpu
 from pneumojax.training import batches, sharding, statistics
 from pneumojax.training import checkpoints as saved
 from pneumojax.training.batches import Steps

@@ -28,7 +28,7 @@ def nearest(
     queries = sharding.split(np.resize(rows, len(x) + -len(x) % devices), mesh, read=x.__getitem__)
     with _one_at_a_time:
         placed = sharding.replicate(points, mesh)
-        parts = _search(mesh, k + (reference is None), metric, queries, placed)
+        parts = split(mesh, k + (reference is None), metric, queries, placed)
         indices, distances = (np.asarray(part)[: len(x)] for part in parts)
     if reference is not None:
         return indices, distances
@@ -38,7 +38,7 @@ def nearest(
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def _search(mesh: Mesh, k: int, metric: Metric, x: Array, points: Array) -> tuple[Array, Array]:
+def split(mesh: Mesh, k: int, metric: Metric, x: Array, points: Array) -> tuple[Array, Array]:
     split, whole = PartitionSpec("data"), PartitionSpec()
 
     @jax.shard_map(mesh=mesh, in_specs=(split, whole), out_specs=split, check_vma=False)

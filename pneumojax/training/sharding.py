@@ -13,14 +13,14 @@ from pneumojax.core.errors import InputError
 Tree = TypeVar("Tree")
 
 
-def _mesh(devices: list[Any]) -> Mesh:
+def mesh_of(devices: list[Any]) -> Mesh:
     # Newer JAX defaults to explicit axes, under which Optax's cross-entropy fails.
     return Mesh(devices, ("data",), axis_types=(AxisType.Auto,))
 
 
 def one_device() -> Mesh:
     """For work that each process does by itself."""
-    return _mesh(jax.local_devices()[:1])
+    return mesh_of(jax.local_devices()[:1])
 
 
 def data_mesh(batch_size: int) -> Mesh:
@@ -33,7 +33,12 @@ def data_mesh(batch_size: int) -> Mesh:
         )
     own = [[d for d in jax.devices() if d.process_index == p] for p in range(count)]
     each = max(n for n in range(1, min(map(len, own)) + 1) if batch_size % (n * count) == 0)
-    return _mesh([device for devices in own for device in devices[:each]])
+    return mesh_of([device for devices in own for device in devices[:each]])
+
+
+def device_bytes() -> int:
+    """What JAX may take of an accelerator's memory. Some allocators do not say."""
+    return (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit", 2**33)
 
 
 def replicated(mesh: Mesh) -> NamedSharding:

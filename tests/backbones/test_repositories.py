@@ -12,6 +12,7 @@ from pneumojax import InputError, backbones, recipes, saliency
 from pneumojax.backbones import BACKBONES, NetworkConfig, repositories, sources, weights
 from pneumojax.backbones.network import Encoder
 from pneumojax.backbones.ops import forms
+from pneumojax.kernels.platforms import compiling_for
 from pneumojax.training import freezing
 
 CASES = [
@@ -66,8 +67,9 @@ def test_the_fast_forms_and_those_of_a_gpu_give_the_same(case, repository, repos
     def traced(**how):
         return lambda function: forms.jit(forms.tracing(**how)(function))
 
-    for jit in (forms.jit, traced(plain=True)):
-        assert error(repository_oracle, model, case, (70, 42), jit) < 1e-4
+    for platform in ("cpu", "gpu"):
+        with compiling_for(platform):
+            assert error(repository_oracle, model, case, (70, 42), forms.jit) < 1e-4
     assert (
         1e-4 < error(repository_oracle, model, case, (70, 42), traced(precision="bfloat16")) < 0.05
     )

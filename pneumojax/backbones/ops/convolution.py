@@ -13,6 +13,7 @@ from pneumojax.backbones.ops import forms, products, winograd
 from pneumojax.backbones.ops.depthwise import depthwise
 from pneumojax.backbones.ops.forms import Precision, materialize
 from pneumojax.backbones.ops.windows import Window
+from pneumojax.kernels.platforms import on_cpu
 
 # With fewer tiles, transforming the kernel costs Winograd's form more than it saves.
 WINOGRAD_TILES = {"float32": 32, "bfloat16": 128}
@@ -30,7 +31,7 @@ def convolve(
     """
     window = Window.of((kernel.shape[0], kernel.shape[1]), stride, padding, dilation)
     groups, precision = x.shape[3] // kernel.shape[2], forms.current().precision
-    if not forms.use_cpu_forms():
+    if not on_cpu():
         return _xla(x.astype(precision), kernel.astype(precision), window).astype(x.dtype)
     if 1 < groups == x.shape[3] == kernel.shape[3]:
         return depthwise(x, kernel, window)

@@ -6,19 +6,20 @@ from jax import Array, lax
 
 from pneumojax.backbones.ops import forms
 from pneumojax.backbones.ops.convolution import convolve
+from pneumojax.kernels.platforms import on_cpu
 
 
 def dense(x: Array, kernel: Array) -> Array:
     """`[rows, inputs]` times `[inputs, outputs]`, with factors in the current precision."""
     precision = forms.current().precision
-    if forms.use_cpu_forms() and precision != "float32":  # Its gradients keep that precision too.
+    if on_cpu() and precision != "float32":  # Its gradients keep that precision too.
         return convolve(x[:, None, None], kernel[None, None])[:, 0, 0]
     return (x.astype(precision) @ kernel.astype(precision)).astype(x.dtype)
 
 
 def attention(query: Array, key: Array, value: Array) -> Array:
     """Scaled dot-product attention on `[n, tokens, heads, features]`."""
-    if forms.use_cpu_forms():  # One image's scores stay in the cache.
+    if on_cpu():  # One image's scores stay in the cache.
         return lax.map(lambda parts: _within_an_image(*parts), (query, key, value))
     factors = (x.astype(forms.current().precision) for x in (query, key, value))
     return jax.nn.dot_product_attention(*factors).astype(query.dtype)

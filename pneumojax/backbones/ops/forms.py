@@ -12,7 +12,7 @@ from typing import Any, Literal
 import jax
 from jax import Array, lax
 
-from pneumojax.kernels.loops import on_cpu
+from pneumojax.kernels.platforms import on_cpu
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -21,13 +21,11 @@ Precision = Literal["float32", "bfloat16"]
 class Tracing:
     """
     Attributes:
-        plain: Trace as on a GPU.
         staged: The trace is compiled by `jit` below, so that barriers hold. Only then do layers use
             their hand-written gradients, which rule out forward mode.
         precision: What a convolution may round its factors to. Its sums are float32.
     """
 
-    plain: bool = False
     staged: bool = False
     precision: Precision = "float32"
 
@@ -46,18 +44,14 @@ def tracing(**changes: Any) -> Iterator[None]:
         _current.reset(token)
 
 
-def use_cpu_forms() -> bool:
-    return on_cpu() and not current().plain
-
-
 def use_own_gradients() -> bool:
-    return use_cpu_forms() and current().staged
+    return on_cpu() and current().staged
 
 
 @functools.cache
 def fastest_precision() -> Precision:
     """bfloat16 on NVIDIA GPUs from Ampere on, and on x86 CPUs under Linux that multiply in it."""
-    if on_cpu():
+    if jax.default_backend() == "cpu":
         info = Path("/proc/cpuinfo")
         native = info.exists() and "avx512_bf16" in info.read_text()
     else:
@@ -71,7 +65,11 @@ def materialize(x: Array) -> Array:
 
     XLA would compute it again in each reader, and a loop that ends in a reshape is not vectorised.
     """
-    return lax.optimization_barrier(x) if use_cpu_forms() else x
+    return lax.optimization_barrier(x) if on_cpu() else x
+
+
+def compiler_options() -> dict[str, Any]:
+    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else {}
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
@@ -83,7 +81,7 @@ def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
 
     @functools.cache  # Asking for the back end starts it, which an import must not do.
     def compiled() -> Callable[..., Any]:
-        kept = {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else None
-        return jax.jit(tracing(staged=True)(function), compiler_options=kept, **options)
+        staged = tracing(staged=True)(function)
+        return jax.jit(staged, compiler_options=compiler_options(), **options)
 
     return functools.wraps(function)(lambda *given, **named: compiled()(*given, **named))

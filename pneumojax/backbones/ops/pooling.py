@@ -9,8 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from pneumojax.backbones.ops.depthwise import depthwise
-from pneumojax.backbones.ops.forms import materialize, use_cpu_forms, use_own_gradients
+from pneumojax.backbones.ops.forms import materialize, use_own_gradients
 from pneumojax.backbones.ops.windows import Window
+from pneumojax.kernels.platforms import on_cpu
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,7 +40,7 @@ class AveragePool:
 
     def __call__(self, x: Array) -> Array:
         window = Window.of(self.size, self.stride, self.padding)
-        if use_cpu_forms():
+        if on_cpu():
             sums = depthwise(x, jnp.ones((*window.size, 1, x.shape[3])), window)
         else:
             sums = lax.reduce_window(x, 0.0, lax.add, *_xla_window(window))

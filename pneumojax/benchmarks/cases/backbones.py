@@ -92,9 +92,9 @@ class Pass(Case):
         from flax import nnx
 
         from pneumojax.backbones import Network
-        from pneumojax.backbones.ops.forms import tracing
+        from pneumojax.kernels.platforms import compiling_for
 
-        with tracing(plain=True):
+        with compiling_for("gpu"):
             network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
             traced: Any = jax.make_jaxpr(lambda net, x: net(x))(network, self.inputs()[0])
         operations = sum(
@@ -123,9 +123,9 @@ class FoundationPass(Pass):
         from flax import nnx
 
         from pneumojax.backbones import Network
-        from pneumojax.backbones.ops.forms import tracing
+        from pneumojax.kernels.platforms import compiling_for
 
-        with tracing(plain=True):
+        with compiling_for("gpu"):
             network = nnx.eval_shape(lambda: Network(self.config, 2, nnx.Rngs(0)))
             lowered = jax.jit(lambda net, x: net(x)).trace(network, self.inputs()[0])
         cost: Any = lowered.lower(lowering_platforms=("cpu",)).cost_analysis()

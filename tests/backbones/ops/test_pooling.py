@@ -2,8 +2,9 @@ import jax
 import numpy as np
 import pytest
 
-from pneumojax.backbones.ops.forms import jit, tracing
+from pneumojax.backbones.ops.forms import jit
 from pneumojax.backbones.ops.pooling import MaxPool
+from pneumojax.kernels.platforms import compiling_for
 
 POOLS = [(2, 2), (2, 2, 0, True), (3, 2), (3, 2, 1), (3, 2, 0, True), (3, 1, 1), (2, 3)]
 
@@ -16,6 +17,6 @@ def test_maxima_and_gradients_equal_those_of_xla_also_among_ties(pool):
         y, back = jax.vjp(pool, x)
         return y, *back(np.arange(y.size, dtype=np.float32).reshape(y.shape))
 
-    with tracing(plain=True):
+    with compiling_for("gpu"):
         plain = jax.jit(lambda x: both_ways(x))(x)
     jax.tree.map(np.testing.assert_array_equal, jit(both_ways)(x), plain)

@@ -1,12 +1,7 @@
-"""What `scripts/gpu-check` runs: every path that depends on the device, with no download."""
+"""Every path that depends on the device, run with no download."""
 
-import argparse
 import functools
-import os
-import sys
 import tempfile
-import time
-import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -119,31 +114,3 @@ PARTS: dict[str, dict[str, Check]] = {
         for kind in ("inference", "training")
     },
 }
-
-
-def main() -> int:
-    """Run every check of a part, also after one fails, so that one call shows all the faults."""
-    parser = argparse.ArgumentParser(prog="scripts/gpu-check")
-    parser.add_argument("out", nargs="?", type=Path, default="runs/gpu-check")
-    parser.add_argument("--part", choices=PARTS, default="core", metavar="PART")
-    arguments = parser.parse_args()
-    (out := arguments.out / arguments.part).mkdir(parents=True, exist_ok=True)
-    print(f"jax {jax.__version__} on {jax.device_count()} × {jax.devices()[0].device_kind}")
-    failures = 0
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ["PNEUMOJAX_CACHE"] = cache  # A cached stage would not touch the device.
-        for name, check in PARTS[arguments.part].items():
-            start = time.monotonic()
-            try:
-                summary = check(out)
-                print(f"ok {name} ({time.monotonic() - start:.0f} s): {summary}")
-            except Exception:
-                failures += 1
-                print(f"FAILED {name}\n{traceback.format_exc()}")
-    if jax.default_backend() == "cpu":
-        print("JAX found no GPU, so this checked the CPU only.")
-    return 1 if failures else 0
-
-
-if __name__ == "__main__":
-    sys.exit(main())
