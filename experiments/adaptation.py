@@ -37,8 +37,8 @@ def scored(site: Site, decided: Decided) -> metrics.Scored:
 def graph_gains(site: Site, points: np.ndarray, graph: LocalGraph) -> dict[str, Any]:
     """Of propagation under the scope `cohort`, with intervals by patient."""
     logits = site.inputs["real"].terms[..., 0]
-    most = min(graph.k + np.bincount(site.groups).max(), len(points) - 1)
-    near, _ = search.nearest(points, int(most), None, "cosine")
+    most = min(graph.k + int(np.bincount(site.groups).max()), len(points) - 1)
+    near, _ = search.nearest(points, most, None, "cosine")
     within = site.groups[near] == site.groups[:, None]
     apart = np.take_along_axis(near, np.argsort(within, 1, kind="stable"), 1)
     models = [scored(site, site.base)]

@@ -71,7 +71,7 @@ def test_running_out_of_memory_says_what_to_lower():
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not importlib.util.find_spec("jax_cuda12_plugin"), reason="no CUDA compiler")
+@pytest.mark.skipif(not importlib.util.find_spec("jax_cuda13_plugin"), reason="no CUDA compiler")
 @pytest.mark.parametrize(("program", "count"), [("rows", 10), ("training", 24), ("inference", 24)])
 def test_every_program_compiles_for_one_and_eight_h100s(program, count):
     command = [SCRIPT, "--compile-only", "--program", program]

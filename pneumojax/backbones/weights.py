@@ -3,7 +3,6 @@
 import hashlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,7 +14,6 @@ from pneumojax.backbones.network import PUBLIC, Encoder, NetworkConfig
 from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError, listing
 
-Module = TypeVar("Module", bound=nnx.Module)
 Arrays = dict[str, np.ndarray]
 
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
@@ -36,7 +34,9 @@ def save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
     )
 
 
-def from_arrays(build: Callable[[], Module], arrays: Mapping[str, np.ndarray]) -> Module:
+def from_arrays[Module: nnx.Module](
+    build: Callable[[], Module], arrays: Mapping[str, np.ndarray]
+) -> Module:
     """The module that `build` makes, holding `arrays`. Nothing is initialised on the way."""
     graph, state = nnx.split(nnx.eval_shape(build))
     misfits = []

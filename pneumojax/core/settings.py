@@ -6,11 +6,9 @@ import math
 import re
 import types
 from collections.abc import Iterator, Mapping
-from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin
+from typing import Any, Literal, NamedTuple, Union, get_args, get_origin
 
 from pneumojax.core.errors import InputError, unknown
-
-Config = TypeVar("Config")
 
 
 def setting(
@@ -60,7 +58,7 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def override(config: Config, changes: Mapping[str, Any]) -> Config:
+def override[Config](config: Config, changes: Mapping[str, Any]) -> Config:
     """A copy with each dotted key set. Values may be text, as typed on the command line."""
     fields = {entry.key: entry.field for entry in walk(config)}
     for key, value in changes.items():

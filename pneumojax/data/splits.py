@@ -64,9 +64,8 @@ def link_groups(dataset: Dataset) -> np.ndarray:
     """
     _, image = np.unique(dataset.copies, return_inverse=True)
     known = dataset.patients != ""
-    return components(image.max(initial=-1) + 1, sharing(dataset.patients[known], image[known]))[
-        image
-    ]
+    count = int(image.max(initial=-1)) + 1
+    return components(count, sharing(dataset.patients[known], image[known]))[image]
 
 
 def make_split(dataset: Dataset, config: SplitConfig) -> Split:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -51,10 +51,8 @@ class Edges(NamedTuple):
         return aggregate(self.graph, x)
 
 
-Matrix: TypeAlias = SymmetricBlocks | Blocks | Mirrored | Edges | BCOO
-Adjacency: TypeAlias = (
-    Graph | jraph.GraphsTuple | SymmetricBlocks | BCOO | ArrayLike | Sequence[Any]
-)
+type Matrix = SymmetricBlocks | Blocks | Mirrored | Edges | BCOO
+type Adjacency = Graph | jraph.GraphsTuple | SymmetricBlocks | BCOO | ArrayLike | Sequence[Any]
 
 
 def as_matrix(graph: Adjacency) -> tuple[Matrix, int]:

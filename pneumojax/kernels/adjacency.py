@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
+from jax.typing import ArrayLike, DTypeLike
 from jaxtyping import Float, Int, Real
 
 from pneumojax.kernels import geometry, selection
@@ -131,7 +131,7 @@ def _ranks(points: Array, sizes: Array) -> Array:
     batches, n, _ = points.shape
     numbers = jnp.arange(n)
 
-    def total(term: Callable[[Array], Array], values: Array, dtype: type) -> Array:
+    def total(term: Callable[[Array], Array], values: Array, dtype: DTypeLike) -> Array:
         """On a CPU, XLA vectorises a loop, and runs a sum over an axis at a third of the speed."""
         if not on_cpu():
             return jax.vmap(term)(values).sum(0, dtype)

@@ -1,13 +1,11 @@
 """The loops that the kernels share."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-
-State = TypeVar("State")
 
 
 def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
@@ -31,7 +29,9 @@ def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
     return lax.fori_loop(0, -(-n // block), step, empty)
 
 
-def repair(flags: Array, mend: Callable[[State, Array], State], state: State, chunk: int) -> State:
+def repair[State](
+    flags: Array, mend: Callable[[State, Array], State], state: State, chunk: int
+) -> State:
     """Call `mend(state, positions)` until it has seen every set flag, `chunk` at a time.
 
     The cost follows the number of flags, also under `vmap`, where `lax.cond` would always pay

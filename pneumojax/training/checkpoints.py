@@ -6,7 +6,7 @@ import re
 import shutil
 import zlib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -16,7 +16,6 @@ from pneumojax.core.cache import fingerprint
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log, silenced
 
-Tree = TypeVar("Tree")
 OWNER = "training.txt"
 
 
@@ -76,7 +75,7 @@ def save(folder: Path, step: int, tree: object) -> None:
         raise
 
 
-def restore(folder: Path, like: Tree) -> tuple[int, Tree]:
+def restore[Tree](folder: Path, like: Tree) -> tuple[int, Tree]:
     """The last whole step and its tree, placed as `like` is on any devices; else `0, like`."""
     given, structure = jax.tree.flatten(like)
     leaves = [*map(_plain, given)]

@@ -82,8 +82,8 @@ def rate_factors(
     return (*jax.tree.leaves(nnx.map_state(lambda at, _: factor(at), params)),)
 
 
-def fit_classifier(
-    model: loop.Model,
+def fit_classifier[Model: nnx.Module](
+    model: Model,
     train: Examples,
     validation: Examples | None,
     config: TrainConfig,
@@ -96,7 +96,7 @@ def fit_classifier(
     augmentation: Augmentation | None = None,
     objective: Objective | None = None,
     folder: Path | None = None,
-) -> tuple[loop.Model, loop.History]:
+) -> tuple[Model, loop.History]:
     """The history has `loss` and `accuracy`, which weight the classes as training does.
 
     Args:

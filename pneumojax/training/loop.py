@@ -6,7 +6,7 @@ import shutil
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +25,6 @@ from pneumojax.training import checkpoints as saved
 from pneumojax.training.batches import Steps
 from pneumojax.training.stepping import Loss, State, figures, step
 
-Model = TypeVar("Model", bound=nnx.Module)
 Augment = Callable[[Any, Array], Any]
 
 CHECKPOINT_SECONDS = 10.0
@@ -40,7 +39,7 @@ class History(NamedTuple):
     kept_epoch: int
 
 
-def fit(
+def fit[Model: nnx.Module](
     model: Model,
     loss: Loss,
     optimizer: optax.GradientTransformation,

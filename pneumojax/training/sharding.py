@@ -1,7 +1,7 @@
 """Data parallelism: batches are split over a mesh of devices, and weights are on all of them."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,8 +9,6 @@ from jax import Array
 from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
 
 from pneumojax.core.errors import InputError
-
-Tree = TypeVar("Tree")
 
 
 def mesh_of(devices: list[Any]) -> Mesh:
@@ -45,7 +43,7 @@ def replicated(mesh: Mesh) -> NamedSharding:
     return NamedSharding(mesh, PartitionSpec())
 
 
-def replicate(tree: Tree, mesh: Mesh) -> Tree:
+def replicate[Tree](tree: Tree, mesh: Mesh) -> Tree:
     """A tree that every process holds, on every device of the mesh."""
     if jax.process_count() == 1:
         return jax.device_put(tree, replicated(mesh))

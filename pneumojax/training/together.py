@@ -13,13 +13,13 @@ from pneumojax.kernels.selection import gather
 from pneumojax.training.batches import Steps, shuffled
 from pneumojax.training.classification import Examples, Objective, as_loss, class_weights
 from pneumojax.training.config import TrainConfig, make_optimizer
-from pneumojax.training.loop import Model, diverged, numbered_step
+from pneumojax.training.loop import diverged, numbered_step
 from pneumojax.training.stepping import Loss, State, start
 
 ROWS_PER_CALL = 2**20
 
 
-def fit_together(
+def fit_together[Model: nnx.Module](
     model: Model,
     inputs: Array,
     labels: np.ndarray,

@@ -1,4 +1,4 @@
-"""Some versions of JAX miscompile bfloat16 in a residual block before a mean. CI runs each."""
+"""Some versions of JAX miscompile bfloat16 in a residual block before a mean."""
 
 import jax
 import numpy as np

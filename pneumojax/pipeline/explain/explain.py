@@ -143,7 +143,7 @@ def _averages(
         rows, name = np.flatnonzero(classes == number), model.classes[number]
         image = sum(dataset.inputs[row].astype(float) for row in rows.tolist()) / len(rows)
         files[name] = _file(folder, "averages", number, name)
-        under = heat.legible(np.rint(image).astype(np.uint8))
+        under = heat.legible(np.asarray(np.rint(image), np.uint8))
         saliency.overlay(under, mean, found.centers).save(folder / files[name])
     return files
 
