@@ -45,6 +45,7 @@ def test_cgnet(script):
         script("cgnet")
 
 
+@pytest.mark.slow
 def test_multisite_gcn(script, monkeypatch):
     def shortened(*arguments, vary, **options):
         """Each order and each width compiles anew, so one of each must do."""
@@ -66,6 +67,7 @@ def test_pneumonianet(script):
     assert (len(tables["folds"]), tables["folds"]["Rows"].sum() > 150) == (5, True)
 
 
+@pytest.mark.slow
 def test_foundation_leads_never_reads_a_test_row(drawn, repository, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("pneumojax.cli.base.load_api", lambda: None)
     tables = []
@@ -87,6 +89,7 @@ def test_hybrid(script):
     assert tables["classifiers"]["MCC"].between(-1, 1).sum() == 4
 
 
+@pytest.mark.slow
 def test_dilated_cnn(script):
     tables, _ = script("dilated_cnn", "network.image_size=32", backbones="dilated_cnn")
     assert tables["networks"]["Accuracy, published"][0] == 0.961

@@ -42,8 +42,11 @@ def commit_of(path: Path) -> str | None:
 
 def download(repository: str, revision: str | None, file: str = "model.safetensors") -> Path:
     """A file at a revision or, without one, as it was first downloaded to this machine."""
-    import huggingface_hub  # Slow to import, and a stored model never needs it.
+    import huggingface_hub.constants  # Slow to import, and a stored model never needs it.
 
+    # A proxy's users set this to years. Its HTTP client overflows beyond 2³¹ ms.
+    hub = huggingface_hub.constants
+    hub.HF_HUB_ETAG_TIMEOUT = min(hub.HF_HUB_ETAG_TIMEOUT, 2**31 // 1000)
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, file, revision=revision)
         if isinstance(cached, str):

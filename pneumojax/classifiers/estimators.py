@@ -78,7 +78,7 @@ class Logistic(Estimator):
     def estimator(self, seed: int) -> Any:
         from sklearn.linear_model import LogisticRegression
 
-        return LogisticRegression(C=0.1, class_weight="balanced", max_iter=300)
+        return LogisticRegression(alpha=10, class_weight="balanced", max_iter=300)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -128,6 +128,7 @@ def test_the_hub_is_asked_for_the_pinned_commit_and_its_refusal_is_told(
         monkeypatch.setattr("huggingface_hub.constants.ENDPOINT", address)
         monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", template)
         monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 10**9)
         monkeypatch.setattr("time.sleep", lambda _: None)
         with pytest.raises(InputError, match=message):
             weights.weights_file(NetworkConfig())

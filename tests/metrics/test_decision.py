@@ -19,7 +19,7 @@ def overconfident(rows, classes=2, seed=0):
 def test_calibration_is_a_logistic_regression_on_the_log_odds():
     p, labels, _ = overconfident(5000)
     odds = np.log(p[:, 1:] / p[:, :1])
-    expected = LogisticRegression(C=1e9, tol=1e-8).fit(odds, labels).predict_proba(odds)
+    expected = LogisticRegression(alpha=1e-9, tol=1e-8).fit(odds, labels).predict_proba(odds)
     found = decide(Decision(calibrate=True).fit(p, labels, 1), p).probabilities
     np.testing.assert_allclose(found, expected, atol=2e-3)
 

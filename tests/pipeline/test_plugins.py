@@ -97,6 +97,7 @@ def test_a_graph_of_the_wrong_rows_is_refused(vectors, tmp_path):
         pneumojax.run("cgnet", vectors, tmp_path, settings={"graph.builder": "wrong"})
 
 
+@pytest.mark.slow
 def test_an_own_loss_trains_the_network(trained, image_folder, tiny, tmp_path):
     pneumojax.register(
         "same", lambda z, y: -jax.nn.log_softmax(z)[np.arange(len(y)), y], kind="loss"

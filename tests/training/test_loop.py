@@ -30,7 +30,7 @@ def test_converges_to_scikit_learns_logistic_regression(balance):
     data = unbalanced()
     config = TrainConfig(epochs=300, learning_rate=0.03, balance=balance)
     model, _ = training.fit_classifier(linear(), data, None, config, KEY, name="test")
-    theirs = LogisticRegression(C=1e9, class_weight="balanced" if balance else None)
+    theirs = LogisticRegression(alpha=1e-9, class_weight="balanced" if balance else None)
     expected = theirs.fit(data.inputs[:], data.labels).predict_proba(data.inputs[:])
     np.testing.assert_allclose(
         training.probabilities(training.in_batches(model, data.inputs)), expected, atol=0.02

@@ -60,6 +60,7 @@ def together(line_of, cache_of):
             one.kill()
 
 
+@pytest.mark.slow
 def test_two_processes_train_as_one_device_does(image_folder, tmp_path, monkeypatch, caplog):
     out = tmp_path / "both"
     ended = together(

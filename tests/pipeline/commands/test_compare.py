@@ -56,6 +56,7 @@ def test_mistakes(runs, tmp_path):
         pneumojax.compare([runs[0].path, tmp_path / "none"], tmp_path)
 
 
+@pytest.mark.slow
 def test_features_with_no_ids_are_paired_only_if_something_shows_them_the_same(vectors, tmp_path):
     def run(name, scale=1, **columns):
         source = {key: vectors[key] for key in ("labels", "splits")} | columns
