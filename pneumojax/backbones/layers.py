@@ -12,7 +12,9 @@ from jax import Array, lax
 from pneumojax.backbones.base import IMAGENET, Normalization
 from pneumojax.backbones.ops.convolution import convolve
 from pneumojax.backbones.ops.forms import materialize
+from pneumojax.backbones.ops.products import mix
 from pneumojax.backbones.ops.windows import Pair, Window
+from pneumojax.kernels.platforms import on_cpu
 
 Step = nnx.Module | Callable[[Array], Array] | None
 
@@ -169,6 +171,10 @@ def conv_norm(conv: Conv, activation: Step = relu, epsilon: float = 1e-5) -> Cha
 
 def shuffle(x: Array, groups: int) -> Array:
     """Deal the channels of each group out to all groups."""
+    if on_cpu() and groups > 2:  # XLA would move them one by one.
+        return materialize(
+            mix(np.eye(groups), jnp.split(materialize(x), groups, 3), 4).reshape(x.shape)
+        )
     return materialize(
         materialize(x).reshape(*x.shape[:3], groups, -1).swapaxes(3, 4).reshape(x.shape)
     )

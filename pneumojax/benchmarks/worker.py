@@ -20,12 +20,16 @@ from pneumojax.core import memory
 SECONDS = 1.0
 
 
-def median_seconds(call: Callable[[], object], least: int = 3) -> float:
+def median_seconds(call: Callable[[], object], least: int = 3, spare: int = 0) -> float:
+    """Up to `spare` calls are passed over in which the heap grew, as page faults can triple one."""
     times: list[float] = []
     while len(times) < least or sum(times) < SECONDS:
-        start = time.perf_counter()
+        before, start = spare and _peak_bytes(), time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
+        if before and (_peak_bytes() or 0) > 1.01 * before:
+            spare -= 1
+            times.pop()
     return statistics.median(times)
 
 
@@ -81,10 +85,10 @@ def measure(side: str | own.Function, case: Case) -> dict[str, Any]:
     peak, seconds = _peak_bytes(), first
     error = case.error(_each(runtime.fetch, result))
     if case.timing != "job" or (runtime.compiles and not timed):
-        for _ in range(2 * (case.timing == "step")):
-            call()  # The heap grows to its working size.
         time.sleep(0.3)  # The check's BLAS threads go on spinning for a while.
-        seconds = median_seconds(call, least=1 if case.timing == "job" else 3)
+        seconds = median_seconds(
+            call, 1 if case.timing == "job" else 3, 20 * (case.timing == "step")
+        )
     return {
         "seconds": seconds,
         "compile_seconds": max(0.0, first - seconds),

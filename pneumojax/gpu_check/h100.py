@@ -10,7 +10,6 @@ import jax
 from jax.experimental import topologies
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from pneumojax.backbones.ops import forms
 from pneumojax.core.errors import InputError
 from pneumojax.kernels.platforms import compiling_for
 from pneumojax.training import sharding
@@ -80,7 +79,6 @@ def compiled(program: Program) -> Facts:
             functools.partial(program.function, mesh),
             in_shardings=layouts,
             donate_argnums=(0,) * program.updates,
-            compiler_options=forms.compiler_options(),
         )
         result: Any = function.lower(*program.shapes()).compile()
     return facts(result.as_text(), result.memory_analysis())

@@ -173,7 +173,7 @@ _received.defjvps(None, lambda tangent, _, weights, __: _transposed_product(weig
 
 
 def _transposed_product(a: Array, b: Array) -> Array:
-    """`aᵀ b` for each batch. On a CPU, JAX 0.10 runs every other batched product on one core."""
+    """`aᵀ b` for each batch."""
     return lax.dot_general(a, b, (((1,), (1,)), ((0,), (0,))), precision=lax.Precision.HIGHEST)
 
 

@@ -39,7 +39,7 @@ def convolve(
         group = np.arange(kernel.shape[3]) // (kernel.shape[3] // groups)
         own = np.arange(x.shape[3])[:, None] // kernel.shape[2] == group
         kernel = jnp.where(own[None, None], jnp.tile(kernel, (1, 1, groups, 1)), 0)
-    # Unless barriers hold, the forms below beat XLA's only where they copy next to nothing.
+    # Run step by step, the forms below beat XLA's only where they copy next to nothing.
     small = window.size == (1, 1) or x.shape[1] < window.size[0] or x.shape[2] < window.size[1]
     if dilation > 1 or not (small or forms.current().staged):
         return _xla(x, kernel, window)

@@ -21,8 +21,8 @@ Precision = Literal["float32", "bfloat16"]
 class Tracing:
     """
     Attributes:
-        staged: The trace is compiled by `jit` below, so that barriers hold. Only then do layers use
-            their hand-written gradients, which rule out forward mode.
+        staged: The trace is compiled by `jit` below. Only then do layers use their
+            hand-written gradients, which rule out forward mode.
         precision: What a convolution may round its factors to. Its sums are float32.
     """
 
@@ -68,20 +68,10 @@ def materialize(x: Array) -> Array:
     return lax.optimization_barrier(x) if on_cpu() else x
 
 
-def compiler_options() -> dict[str, Any]:
-    return {"xla_disable_hlo_passes": "cse_barrier_expander"} if on_cpu() else {}
-
-
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`jax.jit` for an outermost function that runs a backbone.
+    """`jax.jit` for a function that runs a backbone.
 
     On a CPU its convolutions and pools take their fast forms, which have no forward-mode
-    derivative. It turns off the pass by which jax 0.10 drops barriers before it fuses loops.
+    derivative.
     """
-
-    @functools.cache  # Asking for the back end starts it, which an import must not do.
-    def compiled() -> Callable[..., Any]:
-        staged = tracing(staged=True)(function)
-        return jax.jit(staged, compiler_options=compiler_options(), **options)
-
-    return functools.wraps(function)(lambda *given, **named: compiled()(*given, **named))
+    return jax.jit(tracing(staged=True)(function), **options)

@@ -83,7 +83,7 @@ def patches_gradient(change: Array, window: Window, shape: tuple[int, ...]) -> A
 
 
 def transposed(x: Array) -> Array:
-    """`x.mT` as a factor. jax 0.10 has no bfloat16 product that transposes by itself."""
+    """`x.mT` as a factor. In bfloat16 it is written out, so that the product need not transpose."""
     if x.dtype == jnp.float32:
         return x.mT
     return materialize(with_layout_constraint(materialize(x).mT, Layout(tuple(range(x.ndim)))))
