@@ -61,7 +61,7 @@ def knn_adjacency(
     """
     points = lax.stop_gradient(geometry.embed(x, None, metric)[0])
     geometry.check_k(k, len(points) - 1)
-    if not on_cpu():
+    if not on_cpu() or 50 * k <= len(points):  # Ranking a few neighbours costs less than a mask.
         rows, chosen = jnp.arange(len(points))[:, None], nearest_neighbors(points, k).indices
         return jnp.zeros((len(points),) * 2, jnp.float32).at[rows, chosen].set(1)
     return _neighborhoods(points[None], jnp.array([k]), jnp.array([len(points)]), k)[0].T

@@ -1,6 +1,7 @@
 """The full matrix of distances between two sets of rows."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ from pneumojax.kernels.loops import repair
 from pneumojax.kernels.platforms import on_cpu
 
 TILE = 32
+MIRRORED_FROM, STRIPS = 1536, 8  # A smaller matrix gains too little to be worth compiling strips.
 # Below this share of the squared norms, the fast form has lost four or more bits to cancellation.
 CLOSE = 1 / 16
 
@@ -49,23 +51,47 @@ def pairwise_distances(
     >>> pairwise_distances(jnp.array([[0.0, 0.0], [3.0, 4.0]])).tolist()
     [[0.0, 5.0], [5.0, 0.0]]
     """
-    return geometry.from_squared(_squared(*geometry.embed(x, y, metric)), metric)
+    return geometry.from_squared(_squared(*geometry.embed(x, y, metric), y is None), metric)
 
 
-def _by_product(x: Array, y: Array) -> tuple[Array, Array]:
+def _by_product(x: Array, y: Array, same: bool) -> tuple[Array, Array]:
+    """The fast form, and the sum of the norms that cancel in it."""
     centre = lax.stop_gradient(jnp.nan_to_num(y.mean(0, keepdims=True), posinf=0, neginf=0))
     x, y = x - centre, y - centre
-    norms = geometry.squared_norms(x)[:, None] + geometry.squared_norms(y)[None]
-    return norms - 2 * geometry.matmul(x, y.T), norms
+    left, right = geometry.squared_norms(x)[:, None], geometry.squared_norms(y)[None]
+
+    def part(rows: slice, columns: slice) -> Array:
+        return left[rows] + right[:, columns] - 2 * geometry.matmul(x[rows], y[columns].T)
+
+    if same and on_cpu() and len(x) >= MIRRORED_FROM:
+        return _mirrored(part, len(x)), left + right
+    return part(slice(None), slice(None)), left + right
 
 
-@jax.custom_jvp
-def _squared(x: Array, y: Array) -> Array:
+def _mirrored(part: Callable[[slice, slice], Array], n: int) -> Array:
+    """A symmetric matrix, from strips of rows that end at the diagonal."""
+    height = TILE * -(-n // (TILE * STRIPS))
+    spans = [slice(start, start + height) for start in range(0, n, height)]
+    written = lax.optimization_barrier  # XLA copies arrays faster than it fuses their joining.
+    strips = [written(part(rows, slice(rows.stop))) for rows in spans]
+    return jnp.vstack(
+        [
+            written(
+                jnp.hstack([strips[i], *(written(later[:, rows].T) for later in strips[i + 1 :])])
+            )
+            for i, rows in enumerate(spans)
+        ]
+    )
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _squared(x: Array, y: Array, same: bool) -> Array:
     """One matrix product, then direct subtraction for each run of columns with a close pair."""
-    squared, norms = _by_product(x, y)
+    squared, norms = _by_product(x, y, same)
     (n, m), width = squared.shape, min(TILE, len(y))
     tiles = -(-m // width)
-    close = jnp.pad(squared < CLOSE * norms, ((0, 0), (0, tiles * width - m)))
+    itself = jnp.eye(n, m, dtype=bool) & same
+    close = jnp.pad((squared < CLOSE * norms) & ~itself, ((0, 0), (0, tiles * width - m)))
     # A chain of slices, because XLA does not vectorise `any` on a CPU.
     flags = functools.reduce(jnp.logical_or, (close[:, i::width] for i in range(width)))
     windows = lax.ScatterDimensionNumbers((1,), (0,), (0, 1))
@@ -76,12 +102,13 @@ def _squared(x: Array, y: Array) -> Array:
         return lax.scatter(squared, jnp.stack([row, start], 1), exact, windows)
 
     at_once = (2**19 if on_cpu() else 2**27) // (width * x.shape[1])
-    return repair(flags.reshape(n * tiles), mend, squared, at_once)
+    squared = repair(flags.reshape(n * tiles), mend, squared, at_once)
+    return jnp.where(itself, 0 * norms, squared)  # A NaN stays.
 
 
 @_squared.defjvp
 def _squared_jvp(
-    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+    same: bool, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
-    _, tangent = jax.jvp(lambda x, y: _by_product(x, y)[0], primals, tangents)
-    return _squared(*primals), tangent
+    _, tangent = jax.jvp(lambda x, y: _by_product(x, y, False)[0], primals, tangents)
+    return _squared(*primals, same), tangent

@@ -4,6 +4,7 @@
 use it as a screen, and subtract rows directly wherever its error could change a result.
 """
 
+import functools
 import math
 from typing import Literal, get_args
 
@@ -11,7 +12,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from pneumojax.kernels.platforms import on_cpu
+
 Metric = Literal["euclidean", "sqeuclidean", "cosine", "correlation"]
+PARTS = 8
 
 
 def matmul(a: Array, b: Array) -> Array:
@@ -85,7 +89,13 @@ def squared_norms(x: Array) -> Array:
 
 def squared_differences(x: Array, y: Array) -> Array:
     """Exact distances from `x [..., f]` to each of `y [..., m, f]`, as `[..., m]`."""
-    return squared_norms(x[..., None, :] - y)
+    squares = (x[..., None, :] - y) ** 2
+    if not on_cpu() or (length := squares.shape[-1] // PARTS) < 8:
+        return squares.sum(-1)
+    # A CPU writes out what it sums, so the parts of a row are first added to each other.
+    *parts, rest = jnp.split(squares, [length * (i + 1) for i in range(PARTS)], -1)
+    folded = lax.optimization_barrier(functools.reduce(jnp.add, parts))
+    return matmul(folded, jnp.ones(length, folded.dtype)) + rest.sum(-1)
 
 
 def screen_error(query_norms: Array, squared: Array, width: int) -> Array:

@@ -7,6 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from pneumojax.kernels.platforms import on_cpu
+
 
 def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
     """Apply `function` to blocks of `block` leading rows, and join the results.
@@ -21,7 +23,9 @@ def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
 
     def step(i: Array, results: Any) -> Any:
         at = jnp.minimum(i * block, n - block)
-        new = function(*(lax.dynamic_slice_in_dim(a, at, block) for a in arrays))
+        blocks = [lax.dynamic_slice_in_dim(a, at, block) for a in arrays]
+        # On a CPU, a loop that is fused with these slices is not vectorised.
+        new = function(*(lax.optimization_barrier(blocks) if on_cpu() else blocks))
         return jax.tree.map(lambda r, x: lax.dynamic_update_slice_in_dim(r, x, at, 0), results, new)
 
     shapes = jax.eval_shape(function, *(a[:block] for a in arrays))

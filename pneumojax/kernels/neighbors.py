@@ -1,6 +1,7 @@
 """Exact k nearest neighbours in memory linear in the number of rows."""
 
 import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -19,7 +20,9 @@ from pneumojax.kernels.platforms import on_cpu
 # Smaller searches do not earn back the tiles' compile time. The unit is one row that `lax.top_k`
 # passes over; one that it keeps costs about 400.
 TILES_FROM = 2**24
-LONGEST_TILED = 256  # Ranking by counting is quadratic in the shortlist's length.
+# Runs take longer to compile too, and in a large set would round the distances too far.
+RUNS_FROM, MOST_IN_RUNS = 256, 2**14
+LONGEST_RANKED = 256  # Ranking by counting is quadratic in the shortlist's length.
 
 
 class Neighbors(NamedTuple):
@@ -78,6 +81,16 @@ def searchable(squared: Array, allowed: Array) -> Array:
     return jnp.where(allowed, jnp.fmin(squared, jnp.finfo(jnp.float32).max), jnp.inf)
 
 
+def _screen(count: int, n: int, m: int) -> Callable[..., screening.Shortlist]:
+    """The fastest way to shortlist `m` of `n` points for `count` queries."""
+    if on_cpu() and m <= LONGEST_RANKED and m < n <= screening.MOST_POINTS:
+        if 8 * m <= n and count * (n + 400 * m) >= TILES_FROM:
+            return screening.by_tiles
+        if count >= RUNS_FROM and n <= MOST_IN_RUNS:
+            return screening.by_runs
+    return screening.by_top_k
+
+
 def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Array]:
     """Shortlist by matrix product, rank the shortlist exactly, and redo the doubtful queries."""
     points = queries if reference is None else reference
@@ -86,10 +99,8 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
         jnp.arange(count, dtype=jnp.int32) if reference is None else jnp.full(count, -1, jnp.int32)
     )
     m = min(n, k + 5 + k // 32)
-    fits = m <= LONGEST_TILED and 8 * m <= n <= screening.MOST_POINTS
-    tiled = on_cpu() and fits and count * (n + 400 * m) >= TILES_FROM
-    centre = points.mean(0, keepdims=True)
-    screen = screening.by_tiles if tiled else screening.by_top_k
+    centre, screen = points.mean(0, keepdims=True), _screen(count, n, m)
+    counted = screen is not screening.by_top_k
     rows, bound = screen(None if reference is None else queries - centre, points - centre, m)
 
     def subtract(queries: Array, rows: Array) -> Array:
@@ -99,16 +110,18 @@ def _search(queries: Array, reference: Array | None, k: int) -> tuple[Array, Arr
         rows, squared = rows.T, squared.T
         allowed = (rows >= 0) & (rows != skip[None])
         order = searchable(squared, allowed)
-        if tiled or (not on_cpu() and m <= LONGEST_TILED):
+        if counted or (not on_cpu() and m <= LONGEST_RANKED):
             ids = jnp.where(allowed, rows, n + jnp.arange(m, dtype=jnp.int32)[:, None])
             best = selection.ranking(selection.to_keys(order), ids)[:k]
         else:
             best = jnp.lexsort((rows, order), axis=0)[:k]
         return selection.take(rows, best).T, selection.take(squared, best).T, allowed.sum(0) >= k
 
-    in_cache = max(1, (2**19 if on_cpu() else 2**27) // (m * width))
+    in_cache = max(1, (2**21 if on_cpu() else 2**27) // (m * width))
     squared = map_blocks(subtract, queries, rows, block=in_cache)
-    indices, squared, enough = map_blocks(rank, rows, squared, skip, block=480 if tiled else count)
+    indices, squared, enough = map_blocks(
+        rank, rows, squared, skip, block=480 if counted else count
+    )
     last = squared[:, -1]
     reach = last + geometry.screen_error(geometry.squared_norms(queries - centre), last, width)
 

@@ -1,9 +1,12 @@
 """Shortlists of likely neighbours, from the fast and inexact form of the distances.
 
-`by_top_k` is the plain way. `by_tiles` is faster on a CPU, but takes seconds to compile. It
-shuffles the rows and cuts them into groups. A few passes over a square tile of distances keep
-each group's smallest, and one more bounds the rest. A search within one set computes only the
-tiles on and above the diagonal and reads each both ways, which halves the products.
+`by_top_k` is the plain way, and the others are faster on a CPU. `by_runs` finds the runs of rows
+with the smallest minima, and searches only those.
+
+`by_tiles` suits large sets, and takes seconds to compile. It shuffles the rows and cuts them into
+groups. A few passes over a square tile of distances keep each group's smallest, and one more
+bounds the rest. A search within one set computes only the tiles on and above the diagonal and
+reads each both ways, which halves the products.
 """
 
 import functools
@@ -20,6 +23,7 @@ from pneumojax.kernels.loops import map_blocks
 from pneumojax.kernels.platforms import on_cpu
 from pneumojax.kernels.selection import LAST, WORD
 
+RUNS_BLOCK = 704
 SMALLEST_TILE, LARGEST_TILE = 704, 1280
 MOST_POINTS = 2**18  # Beyond this, even the largest groups would break the cap in `_plan`.
 
@@ -42,6 +46,28 @@ def by_top_k(queries: Array | None, points: Array, m: int) -> Shortlist:
 
     block = 192 if on_cpu() else max(1, 2**27 // len(points))
     return map_blocks(search, points if queries is None else queries, block=block)
+
+
+def by_runs(queries: Array | None, points: Array, m: int) -> Shortlist:
+    """The same as `by_top_k`, with a bound that is rounded down."""
+    n, length = len(points), 2 ** max(0, round(math.log2(len(points) / m) / 2) - 1)
+    padded = jnp.pad(points, ((0, -n % length), (0, 0)))
+    norms = jnp.where(jnp.arange(len(padded)) < n, geometry.squared_norms(padded), jnp.inf)
+
+    def search(queries: Array) -> Shortlist:
+        products, own = geometry.matmul(padded, queries.T), geometry.squared_norms(queries)[None]
+        runs, offsets = products.reshape(-1, length, len(queries)), norms.reshape(-1, length, 1)
+        minima = functools.reduce(
+            jnp.minimum, (offsets[:, i] - 2 * runs[:, i] for i in range(length))
+        )
+        best, beyond = selection.smallest(minima + own, m)
+        rows = (length * best[:, None] + jnp.arange(length)[None, :, None]).reshape(m * length, -1)
+        held = selection.gather(norms, rows) - 2 * selection.take(products, rows)
+        at, bound = selection.smallest(held + own, m)
+        rows = selection.take(rows, at)
+        return Shortlist(jnp.where(rows < n, rows, -1).T, jnp.minimum(beyond, bound))
+
+    return map_blocks(search, points if queries is None else queries, block=RUNS_BLOCK)
 
 
 class _Plan(NamedTuple):
@@ -119,7 +145,8 @@ def _scan_tiles(
     groups, width = left.shape[1] // plan.group, right.shape[1]
 
     def record(found: _Kept, words: Array, tile: Array, query_tile: Array) -> _Kept:
-        keys, bound = _smallest_in_groups(words, plan.kept)
+        least = selection.ascending(words, plan.kept + 1)
+        keys, bound = least[:-1], functools.reduce(jnp.minimum, least[-1])
         return _Kept(
             found.keys.at[query_tile, tile].set(keys), found.bound.at[query_tile].min(bound)
         )
@@ -148,20 +175,3 @@ def _scan_tiles(
     return lax.scan(
         visit, _Kept(keys, jnp.full(right_norms.shape, LAST)), jnp.array(pairs, jnp.int32)
     )[0]
-
-
-def _smallest_in_groups(words: Array, kept: int) -> _Kept:
-    """Search each group of `words [groups, words in a group, 32, queries]`."""
-    window = (1, words.shape[1], 1)
-    first = WORD * jnp.arange(words.shape[1], dtype=jnp.uint32).reshape(window)
-
-    def next_smallest(floor: Array, _: None) -> tuple[Array, Array]:
-        # Unsigned, a key below the floor wraps round to a huge value.
-        offset = first - floor[:, None]
-        least = functools.reduce(jnp.minimum, (words[:, :, i] + (offset + i) for i in range(WORD)))
-        least = lax.reduce_window(least, np.uint32(2**32 - 1), lax.min, window, window, "VALID")
-        found = least[:, 0] + floor
-        return found + 1, found.astype(jnp.int32)
-
-    _, found = lax.scan(next_smallest, jnp.zeros_like(words[:, 0, 0]), length=kept + 1)
-    return _Kept(found[:-1], functools.reduce(jnp.minimum, found[-1]))

@@ -29,11 +29,11 @@ def from_keys(keys: Array) -> Array:
     return lax.bitcast_convert_type(keys, jnp.float32)
 
 
-def to_words(keys: Array) -> Array:
+def to_words(keys: Array, size: int = WORD) -> Array:
     """Reshape `[..., candidates, queries]` to words, padded with keys that are never chosen."""
     *batch, n, queries = keys.shape
-    widths = [(0, 0)] * len(batch) + [(0, -n % WORD), (0, 0)]
-    return jnp.pad(keys, widths, constant_values=LAST).reshape(*batch, -1, WORD, queries)
+    widths = [(0, 0)] * len(batch) + [(0, -n % size), (0, 0)]
+    return jnp.pad(keys, widths, constant_values=LAST).reshape(*batch, -1, size, queries)
 
 
 def gather(values: ArrayLike, rows: ArrayLike) -> Array:
@@ -56,6 +56,34 @@ def count_below(words: Array, limit: Array) -> Array:
     return lax.reduce_window(counts.astype(jnp.int32), 0, lax.add, window, window, "VALID")[
         ..., 0, :
     ]
+
+
+def smallest(squared: Array, m: int) -> tuple[Array, Array]:
+    """Where the `m` smallest of `[candidates, queries]` are, and a value that all others reach."""
+    room = max(8, 1 << (len(squared) - 1).bit_length())
+    words = jnp.maximum(to_words(to_keys(squared), 8), 0) & -room
+    found = ascending(words.astype(jnp.uint32)[None], m)[:, 0]
+    return found & (room - 1), from_keys(found[-1] & -room)
+
+
+def ascending(words: Array, count: int) -> Array:
+    """The `count` smallest keys of each group, `[count, groups, queries]`, with a pass for each.
+
+    `words [groups, words, keys in a word, queries]` are unsigned, and end in enough zero bits for
+    a key's place in its group. The results hold it there.
+    """
+    window, size = (1, words.shape[1], 1), words.shape[2]
+    first = size * jnp.arange(words.shape[1], dtype=jnp.uint32).reshape(window)
+
+    def next_smallest(floor: Array, _: None) -> tuple[Array, Array]:
+        # Unsigned, a key below the floor wraps round to a huge value.
+        offset = first - floor[:, None]
+        least = functools.reduce(jnp.minimum, (words[:, :, i] + (offset + i) for i in range(size)))
+        least = lax.reduce_window(least, np.uint32(2**32 - 1), lax.min, window, window, "VALID")
+        found = least[:, 0] + floor
+        return found + 1, found.astype(jnp.int32)
+
+    return lax.scan(next_smallest, jnp.zeros_like(words[:, 0, 0]), length=count)[1]
 
 
 def threshold(words: Array, m: ArrayLike) -> Array:

@@ -22,6 +22,17 @@ def test_matches_scipy(name, metric):
         np.testing.assert_allclose(pairwise_distances(x, y, metric=metric), exact, 3e-5, floor)
 
 
+def test_a_large_matrix_that_is_mirrored_matches_scipy():
+    for x in awkward_inputs(1567, 9).values():
+        np.testing.assert_allclose(pairwise_distances(x), cdist(x, x), 3e-5)
+
+
+def test_a_nan_row_spoils_its_own_row_and_column():
+    x = np.array([[0.0, 0], [np.nan, 1], [3, 4]])
+    expected = [[0, np.nan, 5], [np.nan] * 3, [5, np.nan, 0]]
+    np.testing.assert_allclose(pairwise_distances(x), expected)
+
+
 def test_rows_without_a_direction_are_at_one_from_the_others():
     x = np.array([[0.1, 0.1, 0.1], [7, 7, 7], [1, 2, 4]])
     expected = [[0, 0, 1], [0, 0, 1], [1, 1, 0]]

@@ -19,14 +19,15 @@ def assert_nearest(found, x, k, points=None, metric="euclidean"):
 
 
 @pytest.mark.parametrize(
-    ("n", "width", "k"), [(2, 1, 1), (37, 5, 36), (211, 33, 7), (1543, 21, 40), (2711, 3, 9)]
+    ("n", "width", "k"),
+    [(2, 1, 1), (37, 5, 36), (211, 33, 7), (757, 83, 4), (1543, 21, 40), (2711, 3, 9)],
 )
 def test_matches_float64(n, width, k):
     for x in reference.awkward_inputs(n, width).values():
         assert_nearest(nearest_neighbors(x, k), x, k)
 
 
-@pytest.mark.parametrize(("queries", "n", "k"), [(1, 50, 50), (1201, 1709, 30)])
+@pytest.mark.parametrize(("queries", "n", "k"), [(1, 50, 50), (301, 9, 2), (1201, 1709, 30)])
 def test_matches_float64_with_a_reference(queries, n, k):
     for x in reference.awkward_inputs(queries + n, 17).values():
         left, right = x[:queries], x[queries:]
@@ -45,11 +46,12 @@ def test_equal_rows_give_the_lowest_other_indices():
     assert not found.distances.any()
 
 
-def test_tiles_agree_with_top_k_and_seldom_leave_a_query_in_doubt():
+@pytest.mark.parametrize("screen", [screening.by_runs, screening.by_tiles])
+def test_screens_agree_with_top_k_and_seldom_leave_a_query_in_doubt(screen):
     """The exact fallback would hide a broken screen from every other test."""
-    x = reference.awkward_inputs(2300, 40)["plain"]
+    x = reference.awkward_inputs(2301, 40)["plain"]
     tiled, plain = (
-        jax.jit(f, static_argnums=2)(None, x, 15) for f in (screening.by_tiles, screening.by_top_k)
+        jax.jit(f, static_argnums=2)(None, x, 15) for f in (screen, screening.by_top_k)
     )
     sure = np.isclose(tiled.bound, plain.bound, rtol=0.1) & (tiled.bound >= plain.bound * 0.999)
     assert sure.mean() > 0.9
@@ -57,7 +59,7 @@ def test_tiles_agree_with_top_k_and_seldom_leave_a_query_in_doubt():
     assert held.all(1).mean() > 0.98
     others = cdist(x, x, "sqeuclidean")
     np.put_along_axis(
-        others, np.where(tiled.rows < 0, np.arange(2300)[:, None], tiled.rows), np.inf, 1
+        others, np.where(tiled.rows < 0, np.arange(2301)[:, None], tiled.rows), np.inf, 1
     )
     assert (others.min(1) >= tiled.bound * (1 - 1e-5)).all()
 
@@ -74,13 +76,14 @@ def test_memory_grows_linearly_and_ten_times_the_paper_fits_in_two_gigabytes():
     assert large < 12 * temporary(11_312)
 
 
-def test_a_nan_row_is_nobodys_neighbour():
-    x = reference.awkward_inputs(30, 4)["plain"]
+@pytest.mark.parametrize("n", [30, 300])
+def test_a_nan_row_is_nobodys_neighbour(n):
+    x = reference.awkward_inputs(n, 4)["plain"]
     broken = np.concatenate([x, np.full((1, 4), np.nan)])
-    assert (nearest_neighbors(broken, 3).indices[:30] == reference.nearest_neighbors(x, 3)[0]).all()
+    assert (nearest_neighbors(broken, 3).indices[:n] == reference.nearest_neighbors(x, 3)[0]).all()
 
 
-@pytest.mark.parametrize(("n", "k"), [(23, 3), (1100, 40)])
+@pytest.mark.parametrize(("n", "k"), [(23, 3), (263, 3), (1100, 40)])
 def test_under_vmap(n, k):
     stack = np.stack(list(reference.awkward_inputs(n, 6).values()))
     found = jax.vmap(lambda x: nearest_neighbors(x, k))(stack)
