@@ -50,9 +50,7 @@ def test_equal_rows_give_the_lowest_other_indices():
 def test_screens_agree_with_top_k_and_seldom_leave_a_query_in_doubt(screen):
     """The exact fallback would hide a broken screen from every other test."""
     x = reference.awkward_inputs(2301, 40)["plain"]
-    tiled, plain = (
-        jax.jit(f, static_argnums=2)(None, x, 15) for f in (screen, screening.by_top_k)
-    )
+    tiled, plain = (jax.jit(f, static_argnums=2)(None, x, 15) for f in (screen, screening.by_top_k))
     sure = np.isclose(tiled.bound, plain.bound, rtol=0.1) & (tiled.bound >= plain.bound * 0.999)
     assert sure.mean() > 0.9
     held = (np.asarray(plain.rows)[:, :11, None] == np.asarray(tiled.rows)[:, None]).any(2)

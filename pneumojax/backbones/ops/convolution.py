@@ -103,12 +103,16 @@ def _backward(
     x, kernel = saved
     if form == "winograd":
         return winograd.backward(x, kernel, dy, window, shape)
-    columns = products.narrow_columns(x, window) if form == "narrow" else products.transposed(x)
-    change = materialize(dy.astype(columns.dtype)).reshape(-1, dy.shape[3])
-    dkernel = products.product(columns, change).reshape(kernel.shape)
+    change = materialize(dy.astype(x.dtype)).reshape(-1, dy.shape[3])
+    if form == "narrow":
+        dkernel = products.product(products.narrow_columns(x, window), change)
+    else:
+        dkernel = products.over_positions(x, change)
     matrix = kernel.reshape(-1, kernel.shape[3])
     drows = jnp.einsum("po,co->pc", change, matrix, preferred_element_type=jnp.float32)
-    return products.patches_gradient(drows, window, shape), materialize(dkernel)
+    return products.patches_gradient(drows, window, shape), materialize(
+        dkernel.reshape(kernel.shape)
+    )
 
 
 _dense.defvjp(_forward, _backward)

@@ -10,6 +10,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 from pneumojax.backbones.ops.forms import Precision, materialize, use_own_gradients
 from pneumojax.backbones.ops.windows import Window
 
+POSITIONS_AT_ONCE = 384
 product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)
 
 
@@ -82,8 +83,12 @@ def patches_gradient(change: Array, window: Window, shape: tuple[int, ...]) -> A
     return y
 
 
-def transposed(x: Array) -> Array:
-    """`x.mT` as a factor. In bfloat16 it is written out, so that the product need not transpose."""
-    if x.dtype == jnp.float32:
-        return x.mT
-    return materialize(with_layout_constraint(materialize(x).mT, Layout(tuple(range(x.ndim)))))
+def over_positions(x: Array, y: Array) -> Array:
+    """`xᵀ y`, for factors with a row for each position."""
+    if x.dtype != jnp.float32:  # Written out, so that the product need not transpose.
+        return product(materialize(with_layout_constraint(materialize(x).T, Layout((0, 1)))), y)
+    # Short sums stay in the cache and share the cores. Their results take less room than the rows.
+    least = max(POSITIONS_AT_ONCE, min(x.shape[1], y.shape[1]))
+    count = max(c for c in range(1, max(1, len(x) // least) + 1) if len(x) % c == 0)
+    x, y = (rows.reshape(count, -1, rows.shape[1]) for rows in (x, y))
+    return materialize(x.mT @ y).sum(0)
