@@ -19,6 +19,7 @@ from pneumojax.backbones.head import Activation
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import Arrays
 from pneumojax.data.dataset import Features
+from pneumojax.kernels.geometry import matmul
 
 # Scaled features vary this much in all, so that one learning rate suits any number of them.
 TOTAL_VARIANCE = 100
@@ -40,7 +41,7 @@ class GNet(training.TrainConfig):
         return self.fit_each([train], labels, key)[0]
 
     def group_size(self) -> int:
-        return 6  # More gain nothing on a CPU, as their features no longer fit its cache.
+        return 4  # More gain nothing on a CPU, as their features no longer fit its cache.
 
     def fit_each(self, trains: Sequence[Features], labels: np.ndarray, key: Array) -> list[Arrays]:
         """`fit` on several versions of the same rows, all at once."""
@@ -88,7 +89,7 @@ def _scaled(vectors: tuple[Array, ...], scaling: str) -> tuple[Array, ...]:
         if scaling == "none":
             return x, jnp.zeros(width), jnp.ones(width)
         # Sums as products, which XLA runs far quicker than a reduction over rows on a CPU.
-        average = functools.partial(jnp.matmul, jnp.full(n, 1 / n), precision="highest")
+        average = functools.partial(matmul, jnp.full(n, 1 / n))
         mean = x[0] + average(x - x[:1])
         variance = average((x - mean[None]) ** 2)
         total = variance.sum() if scaling == "together" else variance * width

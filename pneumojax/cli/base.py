@@ -86,10 +86,11 @@ def _root(
 def load_api() -> Any:
     """The API, set up as only a program that owns its process may: progress and compile cache."""
     memory.keep_freed_memory()
-    import jax
+    with memory.lasting():
+        import jax
 
-    from pneumojax import api
-    from pneumojax.core import cache, progress
+        from pneumojax import api
+        from pneumojax.core import cache, progress
 
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))

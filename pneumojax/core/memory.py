@@ -1,9 +1,12 @@
 """The allocator's settings, for a program that owns its process."""
 
+import contextlib
 import ctypes
 import functools
+import gc
 import mmap
 import platform
+from collections.abc import Iterator
 from typing import Any
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX, M_ARENA_MAX = -1, -2, -4, -8
@@ -45,6 +48,18 @@ def release_holes() -> None:
     if _heap is not None and _libc().sbrk(0) > _heap.stop:
         _libc().malloc_trim(2**31 - 1)  # The free end stays, for the next step.
         _ask_for_huge_pages(_heap.start)
+
+
+@contextlib.contextmanager
+def lasting() -> Iterator[None]:
+    """For the first imports, whose objects the collector would search again and again in vain."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        if not gc.get_freeze_count():
+            gc.freeze()
+        gc.enable()
 
 
 def _ask_for_huge_pages(start: int) -> None:

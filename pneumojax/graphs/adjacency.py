@@ -82,20 +82,19 @@ def _block_by_block(product: Any, blocks: tuple[Any, ...], x: Array) -> Array:
 
 @jax.custom_jvp
 def _symmetric_product(block: Any, x: Array) -> Array:
-    # For one column, a sum runs as fast as XLA's product, and compiles in half the time.
-    return (block * x).sum(0)[:, None] if x.shape[1] == 1 else matmul(block, x)
+    return matmul(block, x)
 
 
 def _symmetric_tangent(primals: tuple[Any, Array], tangents: Any) -> tuple[Array, Array]:
     """Reverse mode would multiply by the transpose, which is five times slower on a CPU.
 
-    So the tangent is written with the transpose, and transposing it gives the fast form again.
+    So the tangent is written with the transpose, and transposing it gives a fast form again.
     """
     (block, x), (dblock, dx) = primals, tangents
     y = _symmetric_product(block, x)
-    parts = [] if isinstance(dblock, SymbolicZero) else [_symmetric_product.fun(dblock, x)]
+    parts = [] if isinstance(dblock, SymbolicZero) else [matmul(dblock, x)]
     if not isinstance(dx, SymbolicZero):
-        parts.append((block * dx.T).sum(1)[:, None] if x.shape[1] == 1 else matmul(dx.T, block).T)
+        parts.append((block * dx).sum(0)[:, None] if x.shape[1] == 1 else matmul(dx.T, block).T)
     return y, sum(parts[1:], parts[0])
 
 

@@ -15,7 +15,7 @@ from pneumojax.kernels import selection
 from pneumojax.kernels.adjacency import reconstruction
 from pneumojax.kernels.platforms import on_cpu
 
-SLOTS_AT_ONCE, FEW_FEATURES = 4, 4  # Taking several slots pays only where rows are wider.
+SLOTS_AT_ONCE, FEW_FEATURES = 10, 2
 
 
 def plain_aggregate(graph: Graph, x: Array) -> Array:
@@ -50,17 +50,26 @@ def aggregate(
 
 @jax.jit
 def _by_slots(graph: Graph, x: Array) -> Array:
-    """A GPU fuses one gather with its sum. A CPU would write it out, and take 20 times as long."""
-    if not on_cpu():
+    """A GPU fuses one gather with its sum. A CPU writes it out, which is slow for wide rows."""
+    if not on_cpu() or x[0].size <= FEW_FEATURES:
         weights = jnp.expand_dims(graph.weights, range(2, x.ndim + 1))
         return jnp.sum(weights * selection.gather(x, graph.indices), 1)
 
-    def add(total: Array, slot: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + _by_row(slot[1], x) * selection.gather(x, slot[0]), None
+    def add(total: Array, slots: list[Array]) -> Array:
+        for indices, weights in zip(*(jnp.unstack(part, axis=1) for part in slots), strict=True):
+            total += _by_row(weights, x) * selection.gather(x, indices)
+        return lax.optimization_barrier(total)
 
-    empty = jnp.zeros((len(graph.indices), *x.shape[1:]), jnp.result_type(x, graph.weights))
-    together = SLOTS_AT_ONCE if x[0].size > FEW_FEATURES else 1
-    return lax.scan(add, empty, (graph.indices.T, graph.weights.T), unroll=together)[0]
+    def add_from(total: Array, first: Array) -> tuple[Array, None]:
+        slots = [lax.dynamic_slice_in_dim(part, first, SLOTS_AT_ONCE, 1) for part in edges]
+        return add(total, lax.optimization_barrier(slots)), None
+
+    edges, k = (graph.indices, graph.weights), graph.indices.shape[1]
+    total = jnp.zeros((len(graph.indices), *x.shape[1:]), jnp.result_type(x, graph.weights))
+    # The last two rounds' slots stay outside the loop, where they need not be copied.
+    if looped := range(0, k, SLOTS_AT_ONCE)[:-2]:
+        total, _ = lax.scan(add_from, total, jnp.array(looped))
+    return add(total, [part[:, len(looped) * SLOTS_AT_ONCE :] for part in edges])
 
 
 def _by_row(values: Any, like: Array) -> Array:

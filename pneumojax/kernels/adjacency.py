@@ -117,6 +117,7 @@ def _reconstruct(
         # The equation is linear in `F`, so it goes into the weights, which saves a pass over `F`.
         own = jnp.eye(size, dtype=jnp.float32)[None, :, None]
         weights = reconstruction(own, masks, jnp.maximum(ks, 1)[:, None, :, None])
+        weights = lax.optimization_barrier(weights)  # A loop that ends in a reshape is scalar.
         return _received(weights.reshape(len(ks), size, -1), batches).reshape(*ks.shape, size, -1)
 
     sizes = jnp.clip((n if count is None else count) - jnp.arange(0, n, size), 1, size)

@@ -20,7 +20,12 @@ PARTS = 8
 
 def matmul(a: Array, b: Array) -> Array:
     """A matrix product in full float32: GPUs default to TF32, which keeps three digits."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+    highest = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+    if jnp.ndim(a) > 1 and jnp.ndim(b) > 1 and 1 not in (a.shape[-2], b.shape[-1]):
+        return highest(a, b)
+    # A CPU's default is full float32 too. Asked for more, it multiplies by a vector in scalar code.
+    default = functools.partial(jnp.matmul, precision=lax.Precision.DEFAULT)
+    return lax.platform_dependent(a, b, cpu=default, default=highest)
 
 
 def as_rows(x: ArrayLike, width: int | None = None) -> Array:

@@ -24,7 +24,7 @@ def matrix(graph):
     return sparse.coo_array((np.ravel(graph.weights), edges), (30, graph.sources or 30)).toarray()
 
 
-@pytest.mark.parametrize(("k", "sources"), [(1, None), (11, None), (3, 7)])
+@pytest.mark.parametrize(("k", "sources"), [(1, None), (11, None), (37, None), (3, 7)])
 def test_sums_equal_scipys_and_their_definition(k, sources):
     graph, x = drawn(k, sources), X[:sources]
     np.testing.assert_allclose(graph.to_dense(), matrix(graph), atol=1e-6)

@@ -152,21 +152,45 @@ class Reconstruction(Kernel):
     def inputs(self) -> tuple[Any, ...]:
         return (normal(self.batches * self.batch_size, self.width),)
 
+    @property
+    def ks(self) -> list[int]:
+        return [self.k]
+
     def work(self) -> tuple[int, int]:
-        rows = self.batches * self.batch_size
-        return 4 * rows * self.batch_size * self.width, 8 * rows * self.width
+        values = (1 + len(self.ks)) * self.batches * self.batch_size * self.width
+        return 2 * values * self.batch_size, 4 * values
 
     def error(self, result: Any) -> float:
         shape, worst = (self.batches, self.batch_size, self.width), 0.0
-        for x, ours in zip(
-            self.inputs()[0].reshape(shape), np.asarray(result).reshape(shape), strict=True
-        ):
+        found = np.reshape(result, (len(self.ks), *shape)).swapaxes(0, 1)
+        for x, by_k in zip(self.inputs()[0].reshape(shape), found, strict=True):
             distances = cdist(x, x)
-            near, far = np.sort(distances, 1)[:, self.k : self.k + 2].T
-            exact = (distances <= near[:, None]) @ x.astype(float) / self.k
-            decided = far - near > 1e-5 * far  # Float32 may settle a closer call either way.
-            worst = np.maximum(worst, np.abs(ours - exact)[decided].max() / np.abs(exact).max())
+            for k, ours in zip(self.ks, by_k, strict=True):
+                near, far = np.sort(distances, 1)[:, k : k + 2].T
+                exact = (distances <= near[:, None]) @ x.astype(float) / k
+                decided = far - near > 1e-5 * far  # Float32 may settle a closer call either way.
+                worst = np.maximum(worst, np.abs(ours - exact)[decided].max() / np.abs(exact).max())
         return float(worst)
+
+
+@dataclasses.dataclass(frozen=True)
+class ManyK(Reconstruction):
+    """Reconstruction at up to seven values of `k`, evenly spaced, as in the paper's grid."""
+
+    k: int = 112
+    sides = _sides("reconstruction")
+
+    @property
+    def ks(self) -> list[int]:
+        return sorted({-(-self.k * step // 7) for step in range(1, 8)})
+
+    @property
+    def name(self) -> str:
+        return f"grid of k {self.batches}x{self.batch_size}x{self.width}, up to {self.k}"
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return super().options | {"k": np.array(self.ks)}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -253,7 +277,7 @@ def cases(scale: float) -> list[Case]:
         Knn(rows, 96),
         *(Distances(*shape) for shape in shapes[:3]),
         *(Adjacency(rows, 10, width) for rows, width in shapes[:3]),
-        Reconstruction(max(1, round(41 * scale))),
+        *(kind(max(1, round(41 * scale))) for kind in (Reconstruction, ManyK)),
         Chebyshev(rows),
         SparseBasis(scaled(60_000)),
     ]

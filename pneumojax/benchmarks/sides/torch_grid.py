@@ -1,5 +1,7 @@
-"""CGNet's grid as a PyTorch loop over its cells, timed on the first seed."""
+"""CGNet's grid in PyTorch, given our algebra and batching, and timed on the first seed."""
 
+import itertools
+import math
 import time
 
 import torch
@@ -12,32 +14,52 @@ from pneumojax.benchmarks.sides.with_torch import reconstruct_batches
 
 def grid(case: Grid, x: Tensor, labels: Tensor) -> Timed:
     start = time.perf_counter()
-    found = [_cell(case, x, labels, size, k) for size, k in CELLS]
-    seconds = (time.perf_counter() - start) * case.seeds
-    return Timed(found[0], seconds, "from one seed")
+    by_size = itertools.groupby(CELLS, lambda cell: cell[0])
+    families = [(size, [k for _, k in cells]) for size, cells in by_size]
+    train, *held_out = (
+        torch.cat([_reconstruct(x[span], *family) for family in families])
+        for span in case.splits.values()
+    )
+    found = _heads(case, train, labels[case.splits["train"]], held_out)
+    return Timed(found[-1][0], (time.perf_counter() - start) * case.seeds, "from one seed")
 
 
-def _reconstruct(x: Tensor, size: int, k: int) -> Tensor:
+def _reconstruct(x: Tensor, size: int, ks: list[int]) -> Tensor:
+    """`[ks, rows, width]`."""
     order, whole = torch.randperm(len(x), device=x.device), len(x) // size * size
     parts = [x[order[:whole]].view(-1, size, x.shape[1]), x[order[whole:]][None]]
-    done = [reconstruct_batches(part, min(k, part.shape[1] - 1)) for part in parts if part.numel()]
-    return torch.cat([part.flatten(0, 1) for part in done])[order.argsort()]
+    done = [
+        reconstruct_batches(part, [min(k, part.shape[1] - 1) for k in ks]).flatten(1, 2)
+        for part in parts
+        if part.numel()
+    ]
+    return torch.cat(done, 1)[:, order.argsort()]
 
 
-def _cell(case: Grid, x: Tensor, labels: Tensor, size: int, k: int) -> Tensor:
-    train, *held_out = (_reconstruct(x[span], size, k) for span in case.splits.values())
-    labels = labels[case.splits["train"]]
-    mean, scale = train.mean(0), train.var(0).sum().sqrt() / 10
-    train, weights = (train - mean) / scale, 1 / labels.bincount()
-    model = nn.Sequential(nn.Linear(case.width, HIDDEN), nn.Linear(HIDDEN, 2)).to(x.device)
-    optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
+def _heads(case: Grid, train: Tensor, labels: Tensor, held_out: list[Tensor]) -> list[Tensor]:
+    """Every cell's GNet at once, with its layers multiplied first into one relative logit."""
+    mean = train.mean(1, keepdim=True)
+    scale = torch.linalg.vector_norm(train.sub_(mean), dim=(1, 2), keepdim=True)
+    scale /= 10 * math.sqrt(len(labels))
+    train, weights = train.div_(scale), (len(labels) / 2 / labels.bincount())[labels]
+    shapes = ((case.width, HIDDEN), (1, HIDDEN), (HIDDEN, 2), (1, 2))
+    arrays = [train.new_empty(len(train), *shape).normal_(0, 0.05) for shape in shapes]
+    first, first_bias, second, second_bias = (array.requires_grad_() for array in arrays)
+
+    def logits(rows: Tensor) -> Tensor:
+        column = second.diff()
+        return torch.baddbmm(first_bias @ column + second_bias.diff(), (first @ column).mT, rows.mT)
+
+    optimizer = torch.optim.Adam(arrays, 1e-3, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, case.epochs)
+    loss, wanted = nn.functional.binary_cross_entropy_with_logits, labels.float()
     for _ in range(case.epochs):
-        order = torch.randperm(len(train), device=x.device)
-        for rows, wanted in zip(*(a[order].split(MINIBATCH) for a in (train, labels)), strict=True):
+        for rows in torch.randperm(len(labels), device=train.device).split(MINIBATCH):
             optimizer.zero_grad()
-            nn.functional.cross_entropy(model(rows), wanted, weights).backward()
+            found = logits(train.index_select(1, rows))
+            loss(found, wanted[rows].expand_as(found), weights[rows]).backward()
             optimizer.step()
         schedule.step()
     with torch.no_grad():
-        return [model((rows - mean) / scale).softmax(1).cpu() for rows in held_out][-1]
+        relative = (logits((rows - mean) / scale).mT for rows in held_out)
+        return [nn.functional.pad(column, (1, 0)).softmax(2).cpu() for column in relative]

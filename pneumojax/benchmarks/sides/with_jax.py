@@ -35,7 +35,7 @@ def knn(case: Knn, x: Array) -> kernels.Neighbors:
 
 
 def reconstruction(case: Reconstruction, x: Array) -> Array:
-    return kernels.reconstruct_features(x, case.k, batch_size=case.batch_size)
+    return kernels.reconstruct_features(x, case.options["k"], batch_size=case.batch_size)
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -57,11 +57,11 @@ def knn(case: Knn, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return indices, np.sqrt(values + norms[:, None])
 
 
-def reconstruction(case: Reconstruction, x: np.ndarray) -> np.ndarray:
+def reconstruction(case: Reconstruction, x: np.ndarray) -> list[np.ndarray]:
     batches = x.reshape(case.batches, case.batch_size, -1)
     keys, _ = _keys(batches)
-    limits = np.partition(keys, case.k)[..., case.k, None]
-    return ((keys <= limits) * np.float32(1 / case.k)) @ batches
+    ranked = np.sort(keys) if case.ks[1:] else np.partition(keys, case.ks[0])
+    return [((keys <= ranked[..., k, None]) * np.float32(1 / k)) @ batches for k in case.ks]
 
 
 def chebyshev(

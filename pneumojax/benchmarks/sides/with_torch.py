@@ -40,10 +40,15 @@ def knn(case: Knn, x: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def reconstruction(case: Reconstruction, x: torch.Tensor) -> torch.Tensor:
-    return reconstruct_batches(x.view(case.batches, case.batch_size, -1), case.k)
+    return reconstruct_batches(x.view(case.batches, case.batch_size, -1), case.ks)
 
 
-def reconstruct_batches(batches: torch.Tensor, k: int) -> torch.Tensor:
+def reconstruct_batches(batches: torch.Tensor, ks: list[int]) -> torch.Tensor:
+    """`[ks, batches, size, width]`. Several `k` share one sort and one product."""
     keys = torch.baddbmm(batches.square().sum(2)[:, None], batches, batches.mT, alpha=-2)
-    farthest = keys.topk(batches.shape[1] - k - 1, sorted=False).indices
-    return torch.full_like(keys, 1 / max(k, 1)).scatter_(2, farthest, 0) @ batches
+    if len(ks) == 1:
+        farthest = keys.topk(batches.shape[1] - ks[0] - 1, sorted=False).indices
+        return (torch.full_like(keys, 1 / max(ks[0], 1)).scatter_(2, farthest, 0) @ batches)[None]
+    shares = keys.new_tensor(ks).clamp(1).reciprocal()[:, None, None]
+    weights = (keys[:, None] <= keys.sort().values[..., ks].mT[..., None]) * shares
+    return (weights.flatten(1, 2) @ batches).unflatten(1, (len(ks), -1)).transpose(0, 1)
