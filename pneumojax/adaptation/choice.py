@@ -86,7 +86,9 @@ def fit(site: Site, method: Method, rows: np.ndarray) -> Arrays:
         return {"shares": np.eye(len(odds))[0]}  # Any change would move the stored point.
     folds = site.folds(rows, FOLDS)
     counts = learns * np.vstack([folds != np.arange(FOLDS)[:, None], np.ones(len(rows))])
-    fits = _corrections(site, method, inputs, labels, counts)
+    # On images that differ, the stored threshold is a worse guess than the middle of their scores.
+    recentred = site.differs and site.patients_by_class(rows).min() >= FEWEST
+    fits = _corrections(site, method, inputs, labels, counts, recentred)
     logits = np.zeros((len(odds), *base.shape))
     logits[0] = inputs.terms @ OWN
     for candidate, fold in np.ndindex(len(method.candidates), FOLDS):
@@ -115,7 +117,12 @@ def apply(state: Arrays, inputs: Inputs, base: Decided) -> Decided:
 
 
 def _corrections(
-    site: Site, method: Method, inputs: Inputs, labels: np.ndarray, counts: np.ndarray
+    site: Site,
+    method: Method,
+    inputs: Inputs,
+    labels: np.ndarray,
+    counts: np.ndarray,
+    recentred: bool,
 ) -> Correction:
     """On the inputs as they are, for each candidate and each row of `counts`."""
     means, temper = site.moments[method.graph]
@@ -130,10 +137,12 @@ def _corrections(
         terms, features = inputs.take(rows)
         scaled = Inputs((terms - means) @ directions[:, None], features * deviations[:, None])
         counts = np.pad(counts, ((0, 0), (0, size - len(labels))))
-        mix, weights = _fit(np.moveaxis(terms @ start.T, 2, 0), scaled, labels[rows], counts)
+        first = np.moveaxis((terms - recentred * means) @ start.T, 2, 0)
+        mix, weights = _fit(first, scaled, labels[rows], counts)
     added = np.asarray(mix, float) @ directions.mT
     weights = np.asarray(weights, float) * deviations[:, None, :, None]
-    weights[:, :, 0] -= added @ means.T  # The terms were centred, so that the bias stood alone.
+    # The terms were centred, so that the bias stood alone.
+    weights[:, :, 0] -= (added + recentred * start[:, None]) @ means.T
     return Correction(start[:, None] + added, weights)
 
 
