@@ -18,6 +18,7 @@ from pneumojax.kernels.platforms import on_cpu
 # With fewer tiles, transforming the kernel costs Winograd's form more than it saves.
 WINOGRAD_TILES = {"float32": 32, "bfloat16": 128}
 LANES = 8  # Tiles and patches are copied as vectors of this many channels.
+WIDE_GROUP = 64  # Channels, in and out.
 Shape = tuple[int, ...]
 Form = Literal["winograd", "patches", "narrow"]
 
@@ -35,7 +36,10 @@ def convolve(
         return _xla(x.astype(precision), kernel.astype(precision), window).astype(x.dtype)
     if 1 < groups == x.shape[3] == kernel.shape[3]:
         return depthwise(x, kernel, window)
-    if groups > 1:  # Copying each group out and back takes longer than multiplying by zeros.
+    if groups > 1 and min(kernel.shape[2], kernel.shape[3] // groups) >= WIDE_GROUP:
+        one = functools.partial(convolve, stride=stride, padding=padding, dilation=dilation)
+        return jnp.concatenate([*map(one, *(jnp.split(a, groups, 3) for a in (x, kernel)))], 3)
+    if groups > 1:  # Copying a narrow group out and back takes longer than multiplying by zeros.
         group = np.arange(kernel.shape[3]) // (kernel.shape[3] // groups)
         own = np.arange(x.shape[3])[:, None] // kernel.shape[2] == group
         kernel = jnp.where(own[None, None], jnp.tile(kernel, (1, 1, groups, 1)), 0)
