@@ -11,10 +11,9 @@ from jax import Array, lax
 
 from pneumojax.backbones.base import IMAGENET, Normalization
 from pneumojax.backbones.ops.convolution import convolve
-from pneumojax.backbones.ops.forms import materialize
 from pneumojax.backbones.ops.products import mix
 from pneumojax.backbones.ops.windows import Pair, Window
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 Step = nnx.Module | Callable[[Array], Array] | None
 

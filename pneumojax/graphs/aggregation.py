@@ -13,7 +13,7 @@ from jaxtyping import Float, Real
 from pneumojax.graphs.graph import Graph, edge_weights
 from pneumojax.kernels import selection
 from pneumojax.kernels.adjacency import reconstruction
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 SLOTS_AT_ONCE, FEW_FEATURES = 10, 2
 
@@ -58,11 +58,11 @@ def _by_slots(graph: Graph, x: Array) -> Array:
     def add(total: Array, slots: list[Array]) -> Array:
         for indices, weights in zip(*(jnp.unstack(part, axis=1) for part in slots), strict=True):
             total += _by_row(weights, x) * selection.gather(x, indices)
-        return lax.optimization_barrier(total)
+        return materialize(total)
 
     def add_from(total: Array, first: Array) -> tuple[Array, None]:
         slots = [lax.dynamic_slice_in_dim(part, first, SLOTS_AT_ONCE, 1) for part in edges]
-        return add(total, lax.optimization_barrier(slots)), None
+        return add(total, materialize(slots)), None
 
     edges, k = (graph.indices, graph.weights), graph.indices.shape[1]
     total = jnp.zeros((len(graph.indices), *x.shape[1:]), jnp.result_type(x, graph.weights))

@@ -19,7 +19,7 @@ from pneumojax.kernels.neighbors import (
     neighbors_of_row,
     searchable,
 )
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 LONGEST_COUNTED = 512  # Counting is cubic in a batch's size, and up to here quicker than a sort.
 
@@ -117,7 +117,7 @@ def _reconstruct(
         # The equation is linear in `F`, so it goes into the weights, which saves a pass over `F`.
         own = jnp.eye(size, dtype=jnp.float32)[None, :, None]
         weights = reconstruction(own, masks, jnp.maximum(ks, 1)[:, None, :, None])
-        weights = lax.optimization_barrier(weights)  # A loop that ends in a reshape is scalar.
+        weights = materialize(weights)
         return _received(weights.reshape(len(ks), size, -1), batches).reshape(*ks.shape, size, -1)
 
     sizes = jnp.clip((n if count is None else count) - jnp.arange(0, n, size), 1, size)

@@ -12,7 +12,7 @@ from jaxtyping import Float, Real
 from pneumojax.kernels import geometry
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import repair
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 TILE = 32
 MIRRORED_FROM, STRIPS = 1536, 8  # A smaller matrix gains too little to be worth compiling strips.
@@ -72,12 +72,14 @@ def _mirrored(part: Callable[[slice, slice], Array], n: int) -> Array:
     """A symmetric matrix, from strips of rows that end at the diagonal."""
     height = TILE * -(-n // (TILE * STRIPS))
     spans = [slice(start, start + height) for start in range(0, n, height)]
-    written = lax.optimization_barrier  # XLA copies arrays faster than it fuses their joining.
-    strips = [written(part(rows, slice(rows.stop))) for rows in spans]
+    # XLA copies arrays faster than it fuses their joining.
+    strips = [materialize(part(rows, slice(rows.stop))) for rows in spans]
     return jnp.vstack(
         [
-            written(
-                jnp.hstack([strips[i], *(written(later[:, rows].T) for later in strips[i + 1 :])])
+            materialize(
+                jnp.hstack(
+                    [strips[i], *(materialize(later[:, rows].T) for later in strips[i + 1 :])]
+                )
             )
             for i, rows in enumerate(spans)
         ]

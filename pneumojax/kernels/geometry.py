@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 Metric = Literal["euclidean", "sqeuclidean", "cosine", "correlation"]
 PARTS = 8
@@ -99,7 +99,7 @@ def squared_differences(x: Array, y: Array) -> Array:
         return squares.sum(-1)
     # A CPU writes out what it sums, so the parts of a row are first added to each other.
     *parts, rest = jnp.split(squares, [length * (i + 1) for i in range(PARTS)], -1)
-    folded = lax.optimization_barrier(functools.reduce(jnp.add, parts))
+    folded = materialize(functools.reduce(jnp.add, parts))
     return matmul(folded, jnp.ones(length, folded.dtype)) + rest.sum(-1)
 
 

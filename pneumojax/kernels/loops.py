@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize
 
 
 def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
@@ -25,7 +25,7 @@ def map_blocks(function: Callable[..., Any], *arrays: Array, block: int) -> Any:
         at = jnp.minimum(i * block, n - block)
         blocks = [lax.dynamic_slice_in_dim(a, at, block) for a in arrays]
         # On a CPU, a loop that is fused with these slices is not vectorised.
-        new = function(*(lax.optimization_barrier(blocks) if on_cpu() else blocks))
+        new = function(*(materialize(blocks)))
         return jax.tree.map(lambda r, x: lax.dynamic_update_slice_in_dim(r, x, at, 0), results, new)
 
     shapes = jax.eval_shape(function, *(a[:block] for a in arrays))

@@ -9,3 +9,11 @@ compiling_for = jax.make_user_context(None)
 def on_cpu() -> bool:
     chosen = compiling_for.value or jax.config.values["jax_default_device"] or jax.default_backend()
     return getattr(chosen, "platform", chosen) == "cpu"
+
+
+def materialize[Arrays](x: Arrays) -> Arrays:
+    """Have `x` written to memory, in its present shape.
+
+    XLA would compute it again in each reader, and a loop that ends in a reshape is not vectorised.
+    """
+    return jax.lax.optimization_barrier(x) if on_cpu() else x

@@ -12,8 +12,8 @@ from jax.typing import ArrayLike
 from pneumojax.backbones.base import Backbone, Embedded, Pretrained
 from pneumojax.backbones.layers import Chain, Conv, Stem
 from pneumojax.backbones.models import naming
-from pneumojax.backbones.ops.forms import materialize
 from pneumojax.backbones.tokenwise import MLP, LayerNorm, LayerScale, small_normal
+from pneumojax.kernels.platforms import materialize
 
 EPSILON = 1e-6
 

@@ -7,8 +7,8 @@ from jax import Array
 
 from pneumojax.backbones.base import IMAGENET, Backbone, Pretrained
 from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu
-from pneumojax.backbones.ops.forms import materialize
 from pneumojax.backbones.ops.pooling import OVERLAPPING_HALVE
+from pneumojax.kernels.platforms import materialize
 
 
 class Block(Chain):

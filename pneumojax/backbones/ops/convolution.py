@@ -11,9 +11,9 @@ from jax import Array, lax
 
 from pneumojax.backbones.ops import forms, products, winograd
 from pneumojax.backbones.ops.depthwise import depthwise
-from pneumojax.backbones.ops.forms import Precision, materialize
+from pneumojax.backbones.ops.forms import Precision
 from pneumojax.backbones.ops.windows import Window
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 # With fewer tiles, transforming the kernel costs Winograd's form more than it saves.
 WINOGRAD_TILES = {"float32": 32, "bfloat16": 128}

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pneumojax.backbones.ops.forms import materialize, use_own_gradients
+from pneumojax.backbones.ops.forms import use_own_gradients
 from pneumojax.backbones.ops.windows import Window
+from pneumojax.kernels.platforms import materialize
 
 CACHED_VALUES = 2**14  # In each of the gradient's running totals, so that all stay in the cache.
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 import jax
-from jax import Array, lax
 
 from pneumojax.kernels.platforms import on_cpu
 
@@ -58,14 +57,6 @@ def fastest_precision() -> Precision:
         capability = getattr(jax.local_devices()[0], "compute_capability", "")
         native = re.match(r"([89]|\d\d)\.", capability) is not None
     return "bfloat16" if native else "float32"
-
-
-def materialize(x: Array) -> Array:
-    """Have `x` written to memory, in its present shape.
-
-    XLA would compute it again in each reader, and a loop that ends in a reshape is not vectorised.
-    """
-    return lax.optimization_barrier(x) if on_cpu() else x
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:

@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array, lax
 
 from pneumojax.backbones.ops.depthwise import depthwise
-from pneumojax.backbones.ops.forms import materialize, use_own_gradients
+from pneumojax.backbones.ops.forms import use_own_gradients
 from pneumojax.backbones.ops.windows import Window
-from pneumojax.kernels.platforms import on_cpu
+from pneumojax.kernels.platforms import materialize, on_cpu
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,8 +7,9 @@ import numpy as np
 from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
-from pneumojax.backbones.ops.forms import Precision, materialize, use_own_gradients
+from pneumojax.backbones.ops.forms import Precision, use_own_gradients
 from pneumojax.backbones.ops.windows import Window
+from pneumojax.kernels.platforms import materialize
 
 POSITIONS_AT_ONCE = 384
 product = functools.partial(jnp.matmul, preferred_element_type=jnp.float32)

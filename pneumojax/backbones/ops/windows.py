@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array, lax
 
-from pneumojax.backbones.ops.forms import materialize
+from pneumojax.kernels.platforms import materialize
 
 Pair = tuple[int, int]
 

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from pneumojax.backbones.ops.forms import materialize
 from pneumojax.backbones.ops.products import mix, overlap_add
 from pneumojax.backbones.ops.windows import Pair, Window
+from pneumojax.kernels.platforms import materialize
 
 TILE, SIDE = 4, 6
 # With infinity. These round less than the usual 0, ±1 and ±2.
