@@ -5,7 +5,7 @@ import math
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 from PIL import Image
@@ -14,6 +14,7 @@ from pneumojax.benchmarks.cases.backbones import FOUNDATION_SIZES, Pass
 from pneumojax.benchmarks.cases.base import OURS, Case
 from pneumojax.core.errors import InputError
 
+Cgnet = Literal["decoding", "first", "again", "predict"]
 FULL_SIZE = (1320, 968)  # About the mean of chest_xray's originals.
 FEWEST_IMAGES = 200
 NAMES = {
@@ -21,17 +22,18 @@ NAMES = {
     "first": "whole command, first run",
     "again": "whole command, only k changed",
     "foundation": "fine-tuning ConvNeXt, folder to report",
+    "predict": "warm predict of one image, after a run",
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Command(Case):
-    """A side returns the decoded images or, from a whole command, the test rows' probabilities.
+    """A side returns the decoded images or, from a whole command, the scored rows' probabilities.
 
     The files are synthetic and the weights are drawn, so a result need only be whole.
     """
 
-    kind: Literal["decoding", "first", "again", "foundation"]
+    kind: Cgnet | Literal["foundation"]
     images: int
     image_size: int = 224
     precision: str = "float32"
@@ -43,10 +45,11 @@ class Command(Case):
 
     @property
     def sides(self) -> dict[str, str]:
-        if self.kind == "foundation":
-            return {OURS: "commands.foundation", "timm": "torch_foundation.command"}
+        ours = {OURS: f"commands.{self.kind}"}
+        if self.kind in ("foundation", "predict"):
+            return ours | {"timm": f"torch_{self.kind}.command"}
         function = "decode" if self.kind == "decoding" else "command"
-        return {OURS: f"commands.{function}", "torchvision": f"torch_pipeline.{function}"}
+        return ours | {"torchvision": f"torch_pipeline.{function}"}
 
     def check(self) -> None:
         self.extraction.check()
@@ -55,7 +58,7 @@ class Command(Case):
 
     @property
     def trained_images(self) -> int:
-        """What `foundation` is given to train on: about one pass over the training files."""
+        """About the number of training files. `foundation` is given one pass over them."""
         return self.images * 4 // 5
 
     @property
@@ -72,13 +75,16 @@ class Command(Case):
             _draw(root, self.images)
         return root
 
+    def one_image(self) -> Path:
+        return min((self.folder() / "test").rglob("*.jpeg"))
+
     def work(self) -> tuple[int, int]:
         if self.kind == "first":
             return self.images * self.extraction.work()[0], 0
         return 0, 0
 
     def error(self, result: Any) -> float:
-        rows = self.images if self.kind == "decoding" else -(-self.images // 10)
+        rows = {"decoding": self.images, "predict": 1}.get(self.kind, -(-self.images // 10))
         return 0 if len(result) == rows and np.isfinite(result).all() else math.inf
 
 
@@ -105,4 +111,4 @@ def cases(scale: float) -> list[Case]:
 
     images = max(FEWEST_IMAGES, round(5856 * scale))
     tuning = Command("foundation", images, FOUNDATION_SIZES["convnext_tiny"], fastest_precision())
-    return [Command("decoding", images), Command("first", images), Command("again", images), tuning]
+    return [*(Command(kind, images) for kind in get_args(Cgnet)), tuning]

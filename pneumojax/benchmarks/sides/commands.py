@@ -1,4 +1,4 @@
-"""Our side of the pipeline suite: the reader, and `pneumojax run` in a process of its own."""
+"""Our side of the pipeline suite: the reader, and each command in a process of its own."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ def _cache(case: Command, empty: bool) -> Path:
     return cache
 
 
-def decode(case: Command) -> Timed:
+def decoding(case: Command) -> Timed:
     _cache(case, empty=True)
     start = time.perf_counter()
     found = images.read_files(sorted(case.folder().rglob("*.jpeg")), case.image_size).images
@@ -46,14 +46,18 @@ def _weights_file(case: Command, backbone: str) -> Path:
     return file
 
 
-def _run(case: Command, out: Path, recipe: str, preset: str, *settings: str) -> Timed:
-    line = [sys.executable, "-m", "pneumojax", "run", recipe, "--preset", preset, "--overwrite"]
-    line += ["--data", str(case.folder()), "--image-size", str(case.image_size), "--out", str(out)]
+def _seconds(*words: object) -> float:
+    line = [sys.executable, "-m", "pneumojax", *map(str, words), "--overwrite"]
     start = time.perf_counter()
-    subprocess.run(
-        [*line, *(f"--set={s}" for s in settings)], check=True, stdout=subprocess.DEVNULL
-    )
-    seconds, table = time.perf_counter() - start, pd.read_csv(out / "predictions.csv")
+    subprocess.run(line, check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - start
+
+
+def _run(case: Command, out: Path, recipe: str, preset: str, *settings: str) -> Timed:
+    options = ["--data", case.folder(), "--image-size", case.image_size, "--out", out]
+    options += [f"--set={setting}" for setting in settings]
+    seconds = _seconds("run", recipe, "--preset", preset, *options)
+    table = pd.read_csv(out / "predictions.csv")
     return Timed(table["p_pneumonia"][table["split"] == "test"].to_numpy(), seconds)
 
 
@@ -63,18 +67,32 @@ def foundation(case: Command) -> Timed:
     return _run(case, out, "foundation", "standard", *settings)
 
 
-def command(case: Command) -> Timed:
-    cache, file = _cache(case, empty=case.kind == "first"), _weights_file(case, "resnet18")
-    out = cache / "run"
+def _cgnet(case: Command, out: Path, k: int = 4) -> Timed:
+    file = _weights_file(case, "resnet18")
+    return _run(case, out, "cgnet", "quick", f"network.weights={file}", f"graph.k={k}")
 
-    def run(k: int) -> Timed:
-        return _run(case, out, "cgnet", "quick", f"network.weights={file}", f"graph.k={k}")
 
-    if case.kind == "again" and not out.exists():
-        run(4)
+def first(case: Command) -> Timed:
+    return _cgnet(case, _cache(case, empty=True) / "run")
+
+
+def _first_run(case: Command) -> Path:
+    """Its folder. It is made if no earlier case has made it."""
+    if not (out := _cache(case, empty=False) / "run").exists():
+        first(case)
+    return out
+
+
+def again(case: Command) -> Timed:
     # A k that an earlier round has compiled for would flatter the figure.
+    cache = _first_run(case).parent
     rounds = len(list(cache.glob("round-*")))
-    found = run(4 if case.kind == "first" else 8 + rounds)
-    if case.kind == "again":
-        (cache / f"round-{rounds}").touch()
-    return found
+    return _cgnet(case, cache / f"round-{rounds}", 8 + rounds)
+
+
+def predict(case: Command) -> Timed:
+    run = _first_run(case)
+    words = ("predict", run, case.one_image(), "--out", out := run.with_name("predicted.csv"))
+    _seconds(*words)
+    seconds = _seconds(*words)
+    return Timed(pd.read_csv(out)["p_pneumonia"].to_numpy(), seconds)
