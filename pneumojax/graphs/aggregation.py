@@ -12,8 +12,8 @@ from jaxtyping import Float, Real
 
 from pneumojax.graphs.graph import Graph, edge_weights
 from pneumojax.kernels import selection
-from pneumojax.kernels.adjacency import reconstruction
 from pneumojax.kernels.platforms import materialize, on_cpu
+from pneumojax.kernels.reconstruction import reconstruction
 
 SLOTS_AT_ONCE, FEW_FEATURES = 10, 2
 

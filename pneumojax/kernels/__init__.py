@@ -4,10 +4,11 @@ Distances are computed in float32 and are exact up to its rounding, whatever off
 features share. Ties go to the lower index.
 """
 
-from pneumojax.kernels.adjacency import knn_adjacency, reconstruct_features
+from pneumojax.kernels.adjacency import knn_adjacency
 from pneumojax.kernels.chebyshev import chebyshev_basis
 from pneumojax.kernels.distances import pairwise_distances
 from pneumojax.kernels.neighbors import Neighbors, nearest_neighbors
+from pneumojax.kernels.reconstruction import reconstruct_features
 
 __all__ = [
     "Neighbors",

@@ -28,6 +28,11 @@ def matmul(a: Array, b: Array) -> Array:
     return lax.platform_dependent(a, b, cpu=default, default=highest)
 
 
+def transposed_product(a: Array, b: Array) -> Array:
+    """`aᵀ b` for each batch."""
+    return lax.dot_general(a, b, (((1,), (1,)), ((0,), (0,))), precision=lax.Precision.HIGHEST)
+
+
 def as_rows(x: ArrayLike, width: int | None = None) -> Array:
     """Check that `x` is `[rows, width]` and make it float32."""
     rows = jnp.asarray(x, jnp.float32)

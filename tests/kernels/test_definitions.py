@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pneumojax import kernels
-from pneumojax.kernels import adjacency, chebyshev, distances, neighbors
+from pneumojax.kernels import adjacency, chebyshev, distances, neighbors, reconstruction
 
 close = functools.partial(np.testing.assert_allclose, atol=2e-5)
 
@@ -29,7 +29,7 @@ def test_distances_and_neighbours(rows, metric):
 
 def test_reconstruction_for_one_k_a_traced_one_and_many(rows):
     def plain(k):
-        return jax.vmap(lambda b: adjacency.plain_reconstruction(b, k))(rows.reshape(2, 20, 7))
+        return jax.vmap(lambda b: reconstruction.plain_reconstruction(b, k))(rows.reshape(2, 20, 7))
 
     fast = functools.partial(kernels.reconstruct_features, batch_size=20)
     close(jax.jit(fast)(rows, 3), plain(3).reshape(40, 7))
