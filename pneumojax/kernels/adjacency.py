@@ -11,11 +11,7 @@ from jaxtyping import Float, Real
 from pneumojax.kernels import geometry, selection
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import repair
-from pneumojax.kernels.neighbors import (
-    by_subtraction,
-    nearest_neighbors,
-    neighbors_of_row,
-)
+from pneumojax.kernels.neighbors import by_subtraction, nearest_neighbors, neighbors_of_row
 from pneumojax.kernels.platforms import on_cpu
 
 

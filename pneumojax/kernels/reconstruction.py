@@ -14,10 +14,7 @@ from pneumojax.kernels import geometry, selection
 from pneumojax.kernels.adjacency import neighborhoods
 from pneumojax.kernels.geometry import Metric
 from pneumojax.kernels.loops import map_blocks
-from pneumojax.kernels.neighbors import (
-    neighbors_of_row,
-    searchable,
-)
+from pneumojax.kernels.neighbors import neighbors_of_row, searchable
 from pneumojax.kernels.platforms import materialize, on_cpu
 
 LONGEST_COUNTED = 512  # Counting is cubic in a batch's size, and up to here quicker than a sort.
@@ -85,9 +82,8 @@ def _reconstruct(
         # A GPU ranks a batch sooner than it launches the rounds of a threshold's search.
         if jnp.ndim(k) or (not on_cpu() and size <= LONGEST_COUNTED):
             return _by_product(_masks(_ranks(points, sizes), ks), ks, batches)
-        return _by_product(
-            neighborhoods(points, ks[:, 0], sizes, size - 1)[:, :, None], ks, batches
-        )
+        masks = neighborhoods(points, ks[:, 0], sizes, size - 1)[:, :, None]
+        return _by_product(masks, ks, batches)
 
     sizes = jnp.clip((n if count is None else count) - jnp.arange(0, n, size), 1, size)
     sets = [rows] if "euclidean" in metric else [rows, geometry.embed(rows, None, metric)[0]]
@@ -127,7 +123,10 @@ def _masks(ranks: Array, ks: Array) -> Array:
 
 
 def _by_product(masks: Array, ks: Array, batches: Array, linear: bool = False) -> Array:
-    """`[batch, k, i, features]`, from the `Aᵀ` of all `ks [batch, k]` as `[batch, j, k, i]`."""
+    """`[batch, k, i, features]`, from the `Aᵀ` of all `ks [batch, k]` as `[batch, j, k, i]`.
+
+    A `linear` one can be transposed, and does not keep a NaN to its own neighbours.
+    """
     size = batches.shape[1]
     # The equation is linear in `F`, so it goes into the weights, which saves a pass over `F`.
     own = jnp.eye(size, dtype=jnp.float32)[None, :, None]
