@@ -171,7 +171,7 @@ def conv_norm(conv: Conv, activation: Step = relu, epsilon: float = 1e-5) -> Cha
 def shuffle(x: Array, groups: int) -> Array:
     """Deal the channels of each group out to all groups."""
     x = materialize(x)
-    if on_cpu() and groups > 2:  # XLA would move them one by one.
+    if on_cpu():  # XLA would move them one by one.
         dealt = mix(np.eye(groups), jnp.split(x, groups, 3), 4)
     else:
         dealt = x.reshape(*x.shape[:3], groups, -1).swapaxes(3, 4)

@@ -19,6 +19,7 @@ from pneumojax.backbones.layers import (
     side_by_side,
 )
 from pneumojax.backbones.ops.pooling import OVERLAPPING_HALVE, AveragePool
+from pneumojax.kernels.platforms import materialize
 
 GROUPS = 3
 STEM_WIDTH = 24
@@ -79,7 +80,9 @@ class SplitUnit(nnx.Module):
 
     def __call__(self, x: Array, *, train: bool) -> Array:
         kept, x = jnp.split(x, 2, 3) if self.branch1 is None else (self.branch1(x, train=train), x)
-        return shuffle(side_by_side([kept, self.branch2(x, train=train)]), 2)
+        # Stacking joins and shuffles the halves in one pass.
+        pairs = jnp.stack(materialize([kept, self.branch2(x, train=train)]), 4)
+        return materialize(pairs.reshape(*kept.shape[:3], -1))
 
 
 class ShuffleNetV2(Chain, Backbone):
