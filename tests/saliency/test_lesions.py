@@ -39,7 +39,8 @@ def radii_from_the_lesion(seed):
         build(seed),
         training.Examples(Rows.all_of(images[~test]), ill[~test]),
         None,
-        training.TrainConfig(epochs=20, batch_size=16, learning_rate=0.01, weight_decay=0.5),
+        # The loss lies flat for up to 15 epochs, by the seed and the processor's rounding.
+        training.TrainConfig(epochs=35, batch_size=16, learning_rate=0.01, weight_decay=0.5),
         jax.random.key(seed),
         name="a small network",
         augmentation=Augmentation(flip=True),
