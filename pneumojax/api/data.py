@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from pneumojax.api.options import Location, as_path
+from pneumojax.api.options import Location, as_path, with_finding
 from pneumojax.auditing import Audit
 from pneumojax.auditing import audit as audited
 from pneumojax.core import cache_entries, processes
@@ -21,6 +21,7 @@ def audit(
     data: sources.Source,
     out: Location,
     *,
+    finding: str | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Audit:
@@ -30,7 +31,7 @@ def audit(
         out: The folder for `report.html`, `audit.json` and the cleaned source.
         settings: How the source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
-    return audited(data, as_path(out), _config(settings), overwrite)
+    return audited(data, as_path(out), _config(with_finding(settings, finding)), overwrite)
 
 
 def export(
@@ -38,6 +39,7 @@ def export(
     out: Location,
     *,
     name: str | None = None,
+    finding: str | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -49,7 +51,7 @@ def export(
         settings: How the source is read, as for `audit`.
     """
     processes.require_one("export")
-    config = _config(settings)
+    config = _config(with_finding(settings, finding))
     dataset = classes.select(sources.read(data, THUMBNAIL, config), config)
     return tfds_export.export(dataset, as_path(out), name, overwrite)
 
@@ -70,8 +72,7 @@ def cache(
     return [usage for usage in cache_entries.usage() if not chosen or usage.stage in chosen]
 
 
-def _config(settings: Mapping[str, Any] | None) -> DataConfig:
-    changes = keyed.flatten(settings or {})
+def _config(changes: Mapping[str, Any]) -> DataConfig:
     experiment = keyed.override(defaults(), changes)
     if others := [key for key in changes if not key.startswith("data.")]:
         raise InputError(f"Only data.* settings apply here. Drop {', '.join(others)}.")

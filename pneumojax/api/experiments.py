@@ -39,6 +39,7 @@ class Options(TypedDict, total=False):
     classes: Names
     merge: Merge
     positive: str | None
+    finding: str | None
     sites: Names
     settings: Mapping[str, Any] | None
 
@@ -50,7 +51,7 @@ KEYS = {
     "seed": "seed",
     "seeds": "seeds",
     "split": "split.kind",
-    **{name: f"data.{name}" for name in ("classes", "merge", "positive", "sites")},
+    **{name: f"data.{name}" for name in ("classes", "merge", "positive", "finding", "sites")},
 }
 
 
@@ -79,7 +80,7 @@ def run(
         overwrite: Replace a finished run in `out`.
         command: What the run records as having started it.
         options: `preset`, `backbone`, `image_size`, `epochs`, `seed`, `split`, `classes`, `merge`,
-            `positive` and `sites`, as on the command line, and `settings` for `--set`.
+            `positive`, `finding` and `sites`, as on the command line, and `settings` for `--set`.
     """
     resolve, record, typed = _resolver(recipe, options, command, seeds)
     return running.run(

@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pneumojax.api.options import Location, Merge, Names, as_path, merges, reading
+from pneumojax.api.options import Location, Merge, Names, as_path, merges, reading, with_finding
 from pneumojax.core import outputs
 from pneumojax.core import settings as keyed
 from pneumojax.core.errors import InputError
 from pneumojax.data.config import DataConfig, is_reading
 from pneumojax.data.imaging import decoding
-from pneumojax.data.readers import manifests
+from pneumojax.data.readers import discovery
 from pneumojax.data.sources import Source, Unlabelled, places
 from pneumojax.pipeline import storage
 from pneumojax.pipeline.commands import adapt as adapting
@@ -39,6 +39,7 @@ def predict(
     *,
     fold: int | None = None,
     site: str | None = None,
+    by_patient: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> pd.DataFrame:
@@ -49,13 +50,15 @@ def predict(
     _check_apart(out, inputs)
     if out is not None and _occupied(target := as_path(out)) and not overwrite:
         with target.open("rb") as file:
-            header = rb'id,predicted(,p_[^,]*|,"p_[^"]*")+(,unfamiliar)?(,note)?\s*'
+            header = (
+                rb'id(,patient,images)?,predicted(,p_[^,]*|,"p_[^"]*")+(,unfamiliar)?(,note)?\s*'
+            )
             if not re.fullmatch(header, file.readline(2**16)):
                 raise InputError(
                     f"{out} holds something else. Choose another --out, or add --overwrite."
                 )
     table = storage.load_model(as_path(run), reading(settings)).predict(
-        inputs, fold=fold, site=site
+        inputs, fold=fold, site=site, by_patient=by_patient
     )
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
@@ -71,6 +74,7 @@ def evaluate(
     classes: Names = None,
     merge: Merge = None,
     sites: Names = None,
+    finding: str | None = None,
     other_patients: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -79,7 +83,7 @@ def evaluate(
     """Score a run on every row of a source that it was not trained or validated on.
 
     Args:
-        classes, merge, sites: As for `run`. They apply to this source, before the run's own.
+        classes, merge, sites, finding: As for `run`. They apply before the run's own.
         other_patients: Patient ids shared with the training data name other people.
         settings: How this source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
@@ -88,7 +92,7 @@ def evaluate(
         data,
         as_path(out),
         selection=_selection(classes, merge, sites),
-        reading=reading(settings),
+        reading=reading(settings, finding),
         command=command,
         other_patients=other_patients,
         overwrite=overwrite,
@@ -103,6 +107,7 @@ def adapt(
     classes: Names = None,
     merge: Merge = None,
     sites: Names = None,
+    finding: str | None = None,
     other_patients: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -115,7 +120,7 @@ def adapt(
         settings: `decision.sensitivity`; the graph's `adapt.k`, `adapt.strength`, `adapt.features`
             and `adapt.components`; and how the source is read.
     """
-    given = keyed.flatten(settings or {})
+    given = with_finding(settings, finding)
     own = {key: given.pop(key) for key in list(given) if not is_reading(key)}
     chosen = keyed.override(adapting.Settings(), own)
     return adapting.adapt(
@@ -149,6 +154,7 @@ def explain(
     fold: int | None = None,
     site: str | None = None,
     data: Source | None = None,
+    finding: str | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> explaining.Explanation:
@@ -160,6 +166,7 @@ def explain(
         target: The class to explain, if not each input's predicted one.
         inner: Also draw each input's inner feature maps.
         data: The run's source, for pictures of neighbours whose files have moved or never existed.
+        finding: Whose boxes to take, of a source that has those of several.
     """
     return explaining.explain(
         as_path(run),
@@ -172,7 +179,7 @@ def explain(
         fold=fold,
         site=site,
         data=data,
-        reading=reading(settings),
+        reading=reading(settings, finding),
         overwrite=overwrite,
     )
 
@@ -187,6 +194,7 @@ def features(
     seed: int | None = None,
     run: Location | None = None,
     fold: int | None = None,
+    finding: str | None = None,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
 ) -> dict[str, np.ndarray]:
@@ -206,7 +214,9 @@ def features(
     network = {"backbone": backbone, "image_size": image_size, "weights": weights}
     changes = {f"network.{name}": value for name, value in network.items() if value is not None}
     if run is None and fold is None:
-        experiment = keyed.override(defaults(), changes | {"seed": seed or 0} | reading(settings))
+        experiment = keyed.override(
+            defaults(), changes | {"seed": seed or 0} | reading(settings, finding)
+        )
         config = experiment.network.pinned()
         if image_size is None and (public := config.kind.pretrained):
             config = dataclasses.replace(config, image_size=public.image_size)
@@ -214,7 +224,7 @@ def features(
     elif run is None or changes:
         raise InputError("Give --run and any --fold, or a backbone and its options, but not both.")
     else:
-        arrays = export.of_run(data, as_path(run), fold, seed, reading(settings))
+        arrays = export.of_run(data, as_path(run), fold, seed, reading(settings, finding))
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             np.savez(partial, allow_pickle=False, **arrays)
@@ -227,7 +237,7 @@ def _check_apart(out: Location | None, source: Source | Unlabelled) -> None:
         return
     named = [place.resolve() for place in places(source) if place.exists()]
     inside = any(target.is_relative_to(place) for place in named) and decoding.is_image(target)
-    if inside or target in (*named, *map(manifests.find_manifest, named)):
+    if inside or target in (*named, *map(discovery.find_manifest, named)):
         raise InputError(f"{out} is among the inputs. Choose another --out.")
 
 

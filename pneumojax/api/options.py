@@ -25,9 +25,18 @@ def merges(merge: Merge) -> Names:
     return merge
 
 
-def reading(given: Mapping[str, Any] | None) -> dict[str, Any]:
-    """Settings that say how files are read. The others belong to a run, and cannot change after."""
+def with_finding(given: Mapping[str, Any] | None, finding: str | None) -> dict[str, Any]:
     changes = settings.flatten(given or {})
+    if finding is not None and changes.setdefault("data.finding", finding) != finding:
+        raise InputError(
+            f"data.finding is given twice, as {finding} and {changes['data.finding']}."
+        )
+    return changes
+
+
+def reading(given: Mapping[str, Any] | None, finding: str | None = None) -> dict[str, Any]:
+    """Settings that say how files are read. The others belong to a run, and cannot change after."""
+    changes = with_finding(given, finding)
     for key in changes:
         if not is_reading(key):
             raise InputError(

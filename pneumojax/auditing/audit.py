@@ -10,12 +10,12 @@ from typing import Any
 from pneumojax.auditing import cleaning, overlap, page, probes, summary
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import OutputFolder, write_json
-from pneumojax.data import classes, sources
+from pneumojax.data import boxes, classes, sources
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import THUMBNAIL
-from pneumojax.data.readers import manifests
+from pneumojax.data.readers import discovery
 
-CLEANED = (cleaning.MANIFEST, cleaning.ARRAYS, cleaning.IMAGES)
+CLEANED = (cleaning.MANIFEST, cleaning.ARRAYS, cleaning.IMAGES, boxes.FILE)
 FILES = ("audit.json", "report.html", *CLEANED)
 
 
@@ -35,7 +35,7 @@ class Audit:
 def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool) -> Audit:
     target = OutputFolder(out, FILES, (f"{cleaning.IMAGES}/[0-9]*.png",), CLEANED)
     places = [place.resolve() for place in sources.places(source) if place.exists()]
-    tables = [place for place in places if manifests.find_manifest(place) == place]
+    tables = [place for place in places if discovery.find_manifest(place) == place]
     _check_apart(out, [*places, *(table.parent for table in tables)])
     target.check(overwrite)
     _check_own(out)
@@ -49,6 +49,7 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
         _check_apart(out, [above for folder in folders for above in (folder, *folder.parents)])
     dataset = classes.select(dataset, config)
     counts = collections.Counter(sorted(dataset.labels.tolist()))
+    drawn = boxes.counts(dataset.boxes)
     facts: dict[str, Any] = {
         "source": dataset.name,
         "synthetic": dataset.synthetic,
@@ -61,6 +62,8 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
         "duplicates": overlap.duplicates(dataset),
         "patients": overlap.patients(dataset),
         "balance": overlap.balance(dataset),
+        "attributes": overlap.by_attribute(dataset),
+        "boxes": {"count": int(drawn.sum()), "images": int((drawn > 0).sum())},
         "shortcuts": probes.shortcuts(dataset),
     }
     kept, removed = cleaning.clean(dataset)

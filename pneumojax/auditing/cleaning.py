@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.core.outputs import write_csv
-from pneumojax.data import Dataset, splits
+from pneumojax.data import Dataset, attributes, boxes, splits
 from pneumojax.data.annotations import printable
 from pneumojax.data.dataset import SPLITS
 from pneumojax.data.readers import arrays
@@ -73,13 +73,14 @@ def write(kept: Dataset, folder: Path, destination: Path) -> str:
         destination: Where `folder` will be moved to, which paths are relative to.
     """
     columns = {name: column for name in COLUMNS if ((column := getattr(kept, name)) != "").any()}
+    described = attributes.as_columns(kept.attributes)
     if (kept.files == "").all() and len(np.unique(kept.shapes, axis=0)) == 1:
         if kept.inputs.are_images:
             columns["images"] = np.stack([kept.original(row) for row in range(len(kept))])
         else:
             columns = arrays.columns_of(kept) | {"features": kept.inputs[:]}
         marks = {"ids": kept.ids, "synthetic": np.array(kept.synthetic)}
-        np.savez(folder / ARRAYS, allow_pickle=False, **columns | marks)
+        np.savez(folder / ARRAYS, allow_pickle=False, **columns | described | marks)
         return ARRAYS
     resolved = functools.cache(Path.resolve)
 
@@ -96,5 +97,10 @@ def write(kept: Dataset, folder: Path, destination: Path) -> str:
 
     named = {name.removesuffix("s"): column for name, column in columns.items()}
     paths = [path(row) for row in range(len(kept))]
-    write_csv(folder / MANIFEST, pd.DataFrame({"path": paths, **named, "source_id": kept.ids}))
+    write_csv(
+        folder / MANIFEST,
+        pd.DataFrame({"path": paths, **named, **described, "source_id": kept.ids}),
+    )
+    if boxes.counts(kept.boxes).any():
+        write_csv(folder / boxes.FILE, boxes.as_table(paths, kept.boxes, kept.shapes))
     return MANIFEST

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pneumojax.data import Dataset
+from pneumojax.data import Dataset, attributes
 
 CROSSED = ("splits", "sites", "labels")
 
@@ -54,15 +54,24 @@ def patients(dataset: Dataset) -> dict[str, Any]:
 
 def balance(dataset: Dataset) -> dict[str, dict[str, dict[str, int]]]:
     """The count of each class in each split and at each site, where the source has those."""
-    labels = np.where(dataset.labels == "", "(no label)", dataset.labels)
+    columns = {"split": dataset.splits, "site": dataset.sites}
     return {
-        f"by_{name}": {
-            str(value) or f"(no {name})": {str(label): int(n) for label, n in counts.items()}
-            for value, counts in pd.crosstab(column, labels).iterrows()
-        }
-        if (column != "").any()
-        else {}
-        for name, column in (("split", dataset.splits), ("site", dataset.sites))
+        f"by_{name}": _counts(dataset, column, f"(no {name})") if (column != "").any() else {}
+        for name, column in columns.items()
+    }
+
+
+def by_attribute(dataset: Dataset) -> dict[str, dict[str, dict[str, int]]]:
+    """The same for each value of each attribute."""
+    columns = attributes.unpacked(dataset.attributes)
+    return {name: _counts(dataset, column, "unknown") for name, column in columns.items()}
+
+
+def _counts(dataset: Dataset, column: np.ndarray, blank: str) -> dict[str, dict[str, int]]:
+    table = pd.crosstab(column, np.where(dataset.labels == "", "(no label)", dataset.labels))
+    return {
+        str(value) or blank: {str(label): int(n) for label, n in counts.items()}
+        for value, counts in table.loc[attributes.in_order(table.index)].iterrows()
     }
 
 

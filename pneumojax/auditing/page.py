@@ -36,7 +36,7 @@ def write(path: Path, dataset: Dataset, facts: Mapping[str, Any]) -> None:
             for kind in np.unique(kinds).tolist()
         },
         reasons=collections.Counter(row["reason"] for row in facts["cleaned"]["removed"]),
-        probe_names=probes.PROBES,
+        probe_title=probes.title,
         telling_auc=probes.TELLING_AUC,
         most=MOST_LINES,
     )

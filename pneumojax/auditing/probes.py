@@ -6,7 +6,7 @@ import numpy as np
 
 from pneumojax import metrics
 from pneumojax.core import progress
-from pneumojax.data import Dataset, splits
+from pneumojax.data import Dataset, attributes, splits
 from pneumojax.data.classes import MAX_CLASSES
 from pneumojax.data.dataset import THUMBNAIL, seeded_hashes
 from pneumojax.data.findings import file_kinds
@@ -17,6 +17,7 @@ PROBES = {
     "image_size": "image size",
     "file_properties": "file format with the image size",
     "border": "image border",
+    "attributes": "set of attributes",
 }
 FOLDS = 5
 MOST_ROWS = 10_000
@@ -24,6 +25,10 @@ MOST_CATEGORIES = 200
 BORDER = THUMBNAIL // 16
 # A probe predicts the label if the whole interval of its AUC lies above this.
 TELLING_AUC = 0.6
+
+
+def title(probe: str) -> str:
+    return PROBES.get(probe, probe.removeprefix(attributes.PREFIX).replace("_", " "))
 
 
 def shortcuts(dataset: Dataset) -> dict[str, dict[str, Any]]:
@@ -35,6 +40,10 @@ def shortcuts(dataset: Dataset) -> dict[str, dict[str, Any]]:
     groups = splits.link_groups(data)
     fold = splits.deal(data, np.ones(len(data), bool), groups, [1 / FOLDS] * FOLDS, seed=0)
     inputs = {name: x for name, x in _inputs(data).items() if np.ptp(x, axis=0).any()}
+    described = attributes.as_columns(data.attributes)
+    if len(own := {n: _one_hot(v) for n, v in described.items() if len(set(v.tolist())) > 1}) > 1:
+        own["attributes"] = np.hstack(list(own.values()))
+    inputs |= own
     if not inputs.keys() >= {"file_format", "image_size"}:
         inputs.pop("file_properties", None)
     found = {}

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from pneumojax.auditing.overlap import CROSSED
-from pneumojax.auditing.probes import FOLDS, PROBES
+from pneumojax.auditing.probes import FOLDS, title
 
 
 def findings(facts: Mapping[str, Any]) -> list[dict[str, Any]]:
@@ -86,4 +86,4 @@ def _probes(facts: Mapping[str, Any]) -> Findings:
         low, high = probe["intervals"]["auc"]
         verdict = "predicts" if probe["predicts_label"] else "does not clearly predict"
         auc = f"AUC {probe['auc']:.2f} ({low:.2f} to {high:.2f})"
-        yield probe["predicts_label"], f"The {PROBES[name]} {verdict} the label: {auc}."
+        yield probe["predicts_label"], f"The {title(name)} {verdict} the label: {auc}."

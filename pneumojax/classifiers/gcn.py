@@ -21,6 +21,7 @@ from pneumojax.classifiers.simple import site_hashes, site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, Arrays, Neighbors, Step
+from pneumojax.data import attributes
 from pneumojax.data.dataset import Features, seeded_hashes
 from pneumojax.data.preprocessing.scaling import standardise, standardiser
 from pneumojax.graphs import GCN, Laplacian, laplacian, sites
@@ -93,7 +94,8 @@ class GraphClassifier(Neighborhood, Step):
         state |= self._learnt(train, labels, key)
         nodes = self._nodes(state, train, train.vectors, labels)
         order = np.argsort(nodes.sites, kind="stable")
-        state |= {"rows": order, "vectors": train.vectors[order], **nodes.take(order)._asdict()}
+        state |= {"rows": order, "vectors": train.vectors[order]}
+        state |= {name: own for name, own in nodes.take(order)._asdict().items() if own is not None}
         sigmas = sites.mean_distances(nodes) if self.sigma is None else [self.sigma] * 2
         state["similarity"] = np.array([*self._shares(), *sigmas], np.float32)
         if self.random:
@@ -140,6 +142,8 @@ class GraphClassifier(Neighborhood, Step):
         if self.scope == "cohort" and (known := nodes.sites != UNKNOWN).any():
             # Copies count once, and the rows' order is that of their content.
             names = np.char.add(held_out.digests, held_out.sites)[known]
+            if nodes.attributes is not None:
+                names = np.char.add(names, held_out.attributes[known])  # type: ignore[index]
             _, first, back = np.unique(names, return_index=True, return_inverse=True)
             rows = np.flatnonzero(known)[first]
             logits[known] = self._jointly(state, model, nodes.take(rows), x[rows])[back]
@@ -196,7 +200,7 @@ class GraphClassifier(Neighborhood, Step):
         return np.array(_attached(model, state["largest"][0], received, x))
 
     def _jointly(self, state: Arrays, model: GCN, nodes: Nodes, x: np.ndarray) -> np.ndarray:
-        everyone = Nodes(*map(np.concatenate, zip(_stored(state), nodes, strict=True)))
+        everyone = jax.tree.map(lambda *parts: np.concatenate(parts), _stored(state), nodes)
         order = np.argsort(everyone.sites, kind="stable")
         graph = self._laplacian(state, everyone.take(order))
         logits = _forward(model, graph, np.vstack([state["first_terms"][0], x])[order])
@@ -213,6 +217,12 @@ class SiteGraphClassifier(GraphClassifier):
         True, "Double a site's edges between training rows of one class", key="graph.status"
     )
 
+    attributes: tuple[str, ...] = setting(
+        (),
+        "Strengthen a site's edges between rows alike in these, such as sex,age",
+        key="graph.attributes",
+    )
+
     degree = Neighborhood.degree  # With no `k`, its sites are complete.
 
     def check(self, training_sites: np.ndarray, held_out: Mapping[str, int]) -> None:
@@ -221,7 +231,11 @@ class SiteGraphClassifier(GraphClassifier):
             raise InputError("graph.a and graph.b are both 0, which leaves no edge. Raise one.")
 
     def describe(self, where: str = "within each site") -> str:
-        return super().describe(where)
+        alike = f", stronger between rows of one {' or '.join(self.attributes)}"
+        return super().describe(where + alike * bool(self.attributes))
+
+    def reads_attributes(self) -> tuple[str, ...]:
+        return self.attributes
 
     def new_sites(self, state: Arrays, sites: np.ndarray) -> np.ndarray:
         return site_numbers(state["known_sites"], sites) < 0
@@ -241,11 +255,20 @@ class SiteGraphClassifier(GraphClassifier):
             scores=Softmax().predict(state, rows).astype(np.float32),
             classes=labels if self.status and labels is not None else nodes.classes,
             sites=site_numbers(state["known_sites"], rows.sites),
+            attributes=_codes(rows, self.attributes) if self.attributes else None,
         )
 
 
+def _codes(rows: Features, names: tuple[str, ...]) -> np.ndarray:
+    """A number for each value that is the same in any company."""
+    texts = np.full(len(rows), "") if rows.attributes is None else rows.attributes
+    columns = attributes.chosen(texts, names).values()
+    codes = [np.where(v == "", UNKNOWN, (site_hashes(v) >> 33).astype(np.int32)) for v in columns]
+    return np.stack(codes, 1)
+
+
 def _stored(state: Arrays) -> Nodes:
-    return Nodes(*(state[name] for name in Nodes._fields))
+    return Nodes(*(state.get(name) for name in Nodes._fields))
 
 
 def _inputs(state: Arrays, vectors: np.ndarray) -> np.ndarray:

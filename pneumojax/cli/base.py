@@ -34,6 +34,9 @@ Classes = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only thes
 Merge = Annotated[
     list[str] | None, Option(metavar="NEW=A+B", help="Make one class of several; repeatable.")
 ]
+Finding = Annotated[
+    str | None, Option(metavar="NAME", help="Of a table with several; by default pneumonia.")
+]
 Sites = Annotated[list[str] | None, Option(metavar="A,B", help="Keep only these sites.")]
 
 

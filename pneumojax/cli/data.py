@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from pneumojax.cli.base import SOURCE, Out, Overwrite, app, load_api, pairs
+from pneumojax.cli.base import SOURCE, Finding, Out, Overwrite, app, load_api, pairs
 from pneumojax.cli.display import print_table
 from pneumojax.cli.models import Reading
 
@@ -15,10 +15,16 @@ Sources = Annotated[
 
 
 @app.command(epilog="Example: pneumojax audit chest_xray --out runs/audit")
-def audit(data: Sources, out: Out, settings: Reading = None, overwrite: Overwrite = False) -> None:
+def audit(
+    data: Sources,
+    out: Out,
+    finding: Finding = None,
+    settings: Reading = None,
+    overwrite: Overwrite = False,
+) -> None:
     """Find unreadable files, copies, shared patients and shortcuts, and write a clean manifest."""
     changes = pairs("--set", "KEY=VALUE", settings)
-    found = load_api().audit(data, out, settings=changes, overwrite=overwrite)
+    found = load_api().audit(data, out, finding=finding, settings=changes, overwrite=overwrite)
     for finding in found.facts["findings"]:
         print("!" if finding["problem"] else " ", finding["text"])
     if found.cleaned:
@@ -33,12 +39,17 @@ def export(
     name: Annotated[
         str | None, Option(help="The data set's name; by default the source's.")
     ] = None,
+    finding: Finding = None,
     settings: Reading = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a source as a TensorFlow Datasets data set."""
     changes = pairs("--set", "KEY=VALUE", settings)
-    print(load_api().export(data, out, name=name, settings=changes, overwrite=overwrite))
+    print(
+        load_api().export(
+            data, out, name=name, finding=finding, settings=changes, overwrite=overwrite
+        )
+    )
 
 
 @app.command(epilog="Example: pneumojax cache clear networks")

@@ -34,6 +34,8 @@ def show_results(results: Any) -> None:
         print(results.report.absolute())
         return
     rows = [headline(split, metrics[split]) for split in splits]
+    if patients := metrics[splits[-1]].get("by_patient"):
+        rows.append(headline("  by patient", patients))
     rows += [headline(f"  seed {one['seed']}", one) for one in metrics[splits[-1]].get("seeds", ())]
     if over := metrics[splits[-1]].get("over_seeds"):
         spreads = [

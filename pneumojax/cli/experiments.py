@@ -8,6 +8,7 @@ from typer import Argument, Option
 from pneumojax.cli.base import (
     Classes,
     Data,
+    Finding,
     Merge,
     Out,
     Overwrite,
@@ -55,6 +56,7 @@ def run(
     classes: Classes = None,
     merge: Merge = None,
     positive: Positive = None,
+    finding: Finding = None,
     sites: Sites = None,
     settings: Changes = None,
     no_test: NoTest = False,
@@ -94,6 +96,7 @@ def ablate(
     classes: Classes = None,
     merge: Merge = None,
     positive: Positive = None,
+    finding: Finding = None,
     sites: Sites = None,
     settings: Changes = None,
     no_test: NoTest = False,

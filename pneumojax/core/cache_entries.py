@@ -14,7 +14,7 @@ from pneumojax.core import cache
 from pneumojax.core.errors import unknown
 
 COMPILED = "compiled"
-STAGES = ("images", "copies", "joined", "features", "networks", "cells", COMPILED)
+STAGES = ("volumes", "images", "copies", "joined", "features", "networks", "cells", COMPILED)
 
 
 class Usage(NamedTuple):

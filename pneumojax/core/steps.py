@@ -56,6 +56,10 @@ class Step:
         """What it wants as the rows' `graph_vectors`: `auto`, `own`, or a backbone's name."""
         return None
 
+    def reads_attributes(self) -> Sequence[str]:
+        """The names of those that it needs among the rows' `attributes`."""
+        return ()
+
     def takes_unlabelled(self) -> bool:
         """Whether `fit` is also to get the training rows with no label, as the class -1."""
         return False

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -11,10 +11,12 @@ import numpy as np
 from pneumojax.core.errors import InputError
 
 Annotations = dict[str, list[str]]
-"""`ids`, and any of `labels`, `splits`, `sites`, `patients`, `aliases` and `subtypes`."""
+"""`ids`, and any of `labels`, `splits`, `sites`, `patients`, `aliases`, `subtypes`, `attributes`
+and `boxes`."""
 Layout = Literal["listed", "classes", "known"]
 
-SPLITS = {"train": "train(ing)?", "validation": "val(id(ation)?)?", "test": "test(ing)?"}
+SPLITS = {"train": "train(ing)?", "validation": "val(id(at(e|ion))?)?", "test": "test(ing)?"}
+BLANKS = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
 # Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
     r"person\d+_(?:bacteria|virus)(?=_)|(?:(?:normal2-)?im|bacteria|virus|normal)-\d+(?=-\d)"
@@ -28,12 +30,14 @@ class Listing(NamedTuple):
     Attributes:
         layout: `classes` for a tree of class folders, in which any other folder needs a meaning.
             `known` for a published layout, whose names and folders say nothing of patients.
+        frame: The side of the images on which a publisher drew the boxes.
     """
 
     files: list[Path]
     annotations: Annotations
     notes: tuple[str, ...] = ()
     layout: Layout = "listed"
+    frame: int | None = None
 
     def take(self, rows: np.ndarray) -> "Listing":
         kept = {name: [column[row] for row in rows] for name, column in self.annotations.items()}
@@ -44,6 +48,11 @@ def tidy(text: str) -> str:
     """One spelling for text that differs only in case, spacing or Unicode form, or as 1 and 1.0."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     return re.sub(r"^(-?\d+)\.0$", r"\1", text)
+
+
+def bare(name: str) -> str:
+    """A name without case or punctuation."""
+    return re.sub(r"[\W_]", "", name.lower())
 
 
 def printable(name: str) -> str:
@@ -63,7 +72,8 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
     ids = [printable(name) for name in annotations["ids"]]
 
     def column(name: str) -> list[str]:
-        return [tidy(printable(text)) for text in annotations.get(name, [""] * len(ids))]
+        texts = annotations.get(name, [""] * len(ids))
+        return list(map({text: tidy(printable(text)) for text in set(texts)}.__getitem__, texts))
 
     def array(texts: Iterable[str]) -> np.ndarray:
         return np.array(list(texts), str)
@@ -81,6 +91,7 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
         "patients": array(column("patients")),
+        "attributes": array(annotations.get("attributes", [""] * len(ids))),
         "fitted": np.isin(column("fitted"), ("true", "1")),
         "aliases": array(
             "\t".join(tidy(printable(name)) for name in names.split("\t"))
@@ -91,5 +102,5 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
 
 
 def _patient_from_name(path: str) -> str:
-    found = KERMANY_PATIENT.match(PurePosixPath(path).name.lower())
+    found = KERMANY_PATIENT.match(path.rpartition("/")[2].lower())
     return found[0] if found else ""

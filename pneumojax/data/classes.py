@@ -45,14 +45,14 @@ def select(
         unlabelled: Keep the rows with no label, whichever classes are named.
     """
     fine = _subtyped(dataset, strict) if config.subtypes else dataset.labels
-    merges = _merges(config.merge)
-    merged = np.array([merges.get(label, label) for label in fine.tolist()], str)
+    new_names = merges(config.merge)
+    merged = np.array([new_names.get(label, label) for label in fine.tolist()], str)
     spellings = np.stack([dataset.labels, fine, merged])
     blanks = [name for name in np.unique(merged).tolist() if re.fullmatch(UNLABELLED, name)]
     merged = np.where(np.isin(merged, blanks), "", merged)
     wanted, sites = ([tidy(name) for name in names] for names in (config.classes, config.sites))
     if strict:
-        _require_known("class", merges, fine, dataset.name)
+        _require_known("class", new_names, fine, dataset.name)
         _require_known("class", wanted, spellings, dataset.name)
         _require_known("site", sites, dataset.sites, dataset.name)
     keep = np.ones(len(dataset), bool)
@@ -79,8 +79,8 @@ def _refuse_non_classes(labels: np.ndarray, source: str) -> None:
         if _names_several(name, names):
             raise InputError(
                 f"The label {name!r} in {source} names several findings, and an image can have "
-                "only one class. Give each row one label, such as pneumonia or not, or keep the "
-                "single labels with --classes."
+                "only one class. Choose one with --finding, or keep the single labels with "
+                "--classes."
             )
 
 
@@ -112,9 +112,9 @@ def _subtyped(dataset: Dataset, strict: bool) -> np.ndarray:
     return np.where(known, dataset.subtypes, dataset.labels)
 
 
-def _merges(entries: Iterable[str]) -> dict[str, str]:
+def merges(entries: Iterable[str]) -> dict[str, str]:
     """The new name of each merged class."""
-    merges: dict[str, str] = {}
+    found: dict[str, str] = {}
     for entry in entries:
         new, _, parts = map(tidy, entry.partition("="))
         # A class's own name may end in a plus, as `covid+` does.
@@ -124,9 +124,9 @@ def _merges(entries: Iterable[str]) -> dict[str, str]:
                 f"Write a merge as NEW=OLD+OLD, like rest=normal+viral; got {entry!r}."
             )
         for old in olds:
-            if merges.setdefault(old, new) != new:
-                raise InputError(f"{old!r} is merged into {merges[old]!r} and {new!r}. Keep one.")
-    return merges
+            if found.setdefault(old, new) != new:
+                raise InputError(f"{old!r} is merged into {found[old]!r} and {new!r}. Keep one.")
+    return found
 
 
 def _require_known(kind: str, names: Iterable[str], column: np.ndarray, source: str) -> None:
@@ -178,7 +178,7 @@ def is_telling(name: str) -> bool:
     return not name.isdecimal() and (_says(NEGATIVE, name) or _says(POSITIVE, name))
 
 
-def _is_negative(name: str, classes: tuple[str, ...]) -> bool:
+def is_negative(name: str, classes: tuple[str, ...]) -> bool:
     """By its words, or as the negation of a disease or of another class, like `noeffusion`."""
     bare = re.sub(r"[\W_]", "", name)
     for other in classes:
@@ -195,7 +195,7 @@ def find_positive(classes: tuple[str, ...], named: str | None) -> tuple[str, boo
         if tidy(named) not in classes:
             raise unknown("class", named, classes)
         return tidy(named), True
-    ill = [name for name in classes if not _is_negative(name, classes)] or list(classes)
+    ill = [name for name in classes if not is_negative(name, classes)] or list(classes)
     for disease in DISEASES:
         ill = [name for name in ill if disease in name] or ill
     ill = (diseases := [name for name in ill if _says(POSITIVE, name)]) or ill

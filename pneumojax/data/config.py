@@ -13,6 +13,11 @@ class Use(enum.Enum):
     TRAIN = enum.auto()
     SCORE = enum.auto()
     PREDICT = enum.auto()
+    PREDICT_PATIENTS = enum.auto()
+
+    @property
+    def reads_labels(self) -> bool:
+        return self in (Use.TRAIN, Use.SCORE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,11 +43,12 @@ class DataConfig:
         None, "Whether folders inside a class are patients; none judges by their names and number"
     )
     tfds_dir: str | None = setting(None, "Where tfds:NAME lies; by default TFDS_DATA_DIR")
-    finding: str = setting("pneumonia", "CheXpert: the column that is the label")
+    attributes: tuple[str, ...] = setting((), "Columns to report by, beside age, sex and view")
+    finding: str | None = setting(None, "The label, of a table with several; by default pneumonia")
     uncertain: Literal["drop", "negative", "positive"] = setting(
-        "drop", "CheXpert: what becomes of rows marked -1"
+        "drop", "What becomes of rows whose finding is marked -1"
     )
-    views: Literal["frontal", "all"] = setting("frontal", "CheXpert: the views to keep")
+    views: Literal["frontal", "all"] = setting("frontal", "The views to keep of a public set")
 
 
 def is_reading(key: str) -> bool:

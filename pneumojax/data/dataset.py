@@ -56,6 +56,8 @@ class Dataset:
         patients: One name for each person, whichever signs their rows bear.
         aliases: The name that each of those signs gives, apart by tabs.
         subtypes: A finer label, such as `viral`.
+        attributes: An age band, the sex, the view and others; see `attributes.unpacked`.
+        boxes: For each row, the boxes around its finding; see `boxes.as_fractions`.
         fitted: Whether the network that made a row's features was trained or validated on it.
         files: The path of each row's image file.
         forms: Each file's container and colour mode, such as `PNG RGBA`.
@@ -79,6 +81,8 @@ class Dataset:
     aliases: np.ndarray
     copies: np.ndarray
     subtypes: np.ndarray
+    attributes: np.ndarray
+    boxes: np.ndarray
     fitted: np.ndarray
     files: np.ndarray
     forms: np.ndarray
@@ -127,6 +131,7 @@ class Features:
     Attributes:
         scores: The network's class probabilities, if the vectors came from one of ours.
         graph_vectors: Other features of the same rows, if a step asked for them.
+        attributes: As a `Dataset` has them.
     """
 
     vectors: np.ndarray
@@ -135,6 +140,7 @@ class Features:
     digests: np.ndarray
     sites: np.ndarray
     graph_vectors: np.ndarray | None = None
+    attributes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.vectors)
@@ -146,14 +152,16 @@ class Features:
         pairs = zip(vars(self).values(), vars(other).values(), strict=True)
         return Features(*(None if a is None else np.concatenate([a, b]) for a, b in pairs))  # type: ignore[arg-type]
 
-    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[tuple[str, ...], ...]]:
-        texts = tuple(tuple(text.tolist()) for text in (self.ids, self.digests, self.sites))
+    def tree_flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        columns = (self.ids, self.digests, self.sites, self.attributes)
+        texts = tuple(None if text is None else tuple(text.tolist()) for text in columns)
         return (self.vectors, self.scores, self.graph_vectors), texts
 
     @classmethod
-    def tree_unflatten(cls, texts: tuple[tuple[str, ...], ...], arrays: tuple[Any, ...]) -> Self:
-        ids, digests, sites = (np.array(text, str) for text in texts)
-        return cls(arrays[0], arrays[1], ids, digests, sites, arrays[2])
+    def tree_unflatten(cls, texts: tuple[Any, ...], arrays: tuple[Any, ...]) -> Self:
+        found: list[Any] = [None if text is None else np.array(text, str) for text in texts]
+        ids, digests, sites, attributes = found
+        return cls(arrays[0], arrays[1], ids, digests, sites, arrays[2], attributes)
 
     def for_graph(self) -> np.ndarray:
         return self.vectors if self.graph_vectors is None else self.graph_vectors

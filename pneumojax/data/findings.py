@@ -5,6 +5,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
+from pneumojax.data import attributes
 from pneumojax.data.dataset import Dataset
 from pneumojax.data.linking import spread
 from pneumojax.data.splits import link_groups
@@ -26,6 +27,10 @@ def cheap_findings(dataset: Dataset, fitted: np.ndarray) -> list[str]:
             np.where(area > middle, "of over", "of up to"), f" {middle:,.0f} pixels"
         ),
     }
+    for name, values in attributes.unpacked(data.attributes).items():
+        properties[name] = np.char.add(
+            f"whose {name} is ", np.where(values == "", "unknown", values)
+        )
     for name, values in properties.items():
         if example := _giveaway(values, data.labels, groups):
             found.append(f"The {name} predicts the label, and a model can learn that: {example}.")

@@ -14,12 +14,13 @@ from numpy.typing import ArrayLike
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.data import phantom
-from pneumojax.data.annotations import Listing, tidy
+from pneumojax.data.annotations import Listing, bare, tidy
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.dataset import Dataset
 from pneumojax.data.readers import (
     arrays,
     building,
+    discovery,
     folders,
     joining,
     manifests,
@@ -65,7 +66,14 @@ def read(
     for number, item in enumerate(given, 1):
         site, place = _site_and_place(item)
         how = Reading(image_size, config, use, strict and len(given) == 1)
-        part = _read_loose(place, how) if loose and _is_flat(place) else _read_one(place, how)
+        part = (
+            _read_loose(place, how) if loose and _is_flat(place, config) else _read_one(place, how)
+        )
+        labels = map(bare, np.unique(part.labels).tolist())
+        if strict and config.finding and bare(config.finding) not in labels:
+            part = part.noting(
+                f"No row has the finding {config.finding!r}, or a list to take it from."
+            )
         name = site or _default_name(place, number)
         if name in parts:
             raise InputError(f"Two sources are called {name!r}. Write each as NAME=SOURCE.")
@@ -141,19 +149,23 @@ def _read_one(source: OneSource, how: Reading) -> Dataset:
     name = path.resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
-    if manifest := manifests.find_manifest(path):
-        listed = manifests.read_manifest(manifest, how.config, how.use, how.strict)
+    if discovery.find_manifest(path, how.config):
+        listed = manifests.read_manifest(path, how.config, how.use, how.strict)
         return building.from_files(listed, name, how)
     if path.is_dir():
         return building.from_files(folders.read_folder(path, how.config), name, how)
     if path.suffix.lower() == ".npz":
         return building.from_arrays(arrays.load_npz(path), name, how)
+    if re.search(r"(?i)\.(zip|7z|rar|tgz|tar(\.\w+)?)$", path.name):
+        raise InputError(f"{source} is an archive. Unpack it, and give its folder.")
     raise InputError(f"{source} is not {KINDS}.")
 
 
-def read_unlabelled(inputs: Unlabelled, image_size: int, config: DataConfig = DEFAULTS) -> Dataset:
+def read_unlabelled(
+    inputs: Unlabelled, image_size: int, config: DataConfig = DEFAULTS, use: Use = Use.PREDICT
+) -> Dataset:
     """Read what `read` does, and also loose images, folders of any layout, and a bare array."""
-    dataset = _read_loose(inputs, Reading(image_size, config, Use.PREDICT))
+    dataset = _read_loose(inputs, Reading(image_size, config, use))
     for note in dataset.notes:
         log.warning(note)
     return dataset
@@ -179,10 +191,10 @@ def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
             return _read_one(item, how)
-        if manifest := manifests.find_manifest(path):
+        if discovery.find_manifest(path, how.config):
             if len(given) == 1:
                 return _read_one(item, how)
-            listed = manifests.read_manifest(manifest, how.config, how.use, how.strict).files
+            listed = manifests.read_manifest(path, how.config, how.use, how.strict).files
             files |= {file.as_posix(): file for file in listed}
         elif path.is_dir():
             images, unread, others = walking.files_below(path)
@@ -199,11 +211,11 @@ def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
     return building.from_files(listing, name, how)
 
 
-def _is_flat(source: OneSource) -> bool:
+def _is_flat(source: OneSource, config: DataConfig) -> bool:
     folder = Path(source).expanduser() if isinstance(source, str | os.PathLike) else None
     return bool(
         folder
         and folder.is_dir()
-        and not manifests.find_manifest(folder)
+        and not discovery.find_manifest(folder, config)
         and all(file.parent == folder for file in walking.files_below(folder).images)
     )

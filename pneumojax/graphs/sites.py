@@ -1,6 +1,7 @@
 """The multi-site graph of Song et al.: rows of one site, joined by similar features and scores.
 
     A(v, u) = (a Sim(F_v, F_u) + b Sim(S_v, S_u)) (1 + [both are training rows of one class])
+              (1 + the number of attributes that they share)
     Sim = exp(-ρ² / 2σ²)
 
 ρ is the correlation distance between features, and half the L1 distance between scores.
@@ -38,15 +39,17 @@ class Nodes(NamedTuple):
     Attributes:
         points: The features, as `correlation_points` gives them.
         classes, sites: Numbers, or `UNKNOWN`. A row of an unknown site is joined to all sites.
+        attributes: `[n, attributes]` of the same kind, if any join the rows.
     """
 
     points: Any
     scores: Any
     classes: Any
     sites: Any
+    attributes: Any = None
 
     def take(self, rows: Array | np.ndarray | slice) -> "Nodes":
-        return Nodes(*(column[rows] for column in self))
+        return jax.tree.map(lambda column: column[rows], self)
 
 
 class Similarity(NamedTuple):
@@ -86,6 +89,9 @@ def pair_weights(receivers: Nodes, senders: Nodes, similarity: Similarity) -> Ar
     weights += similarity.b * alike(scores, similarity.score_sigma)
     classes, sites = receivers.classes[:, None], receivers.sites[:, None]
     one_class = (classes == senders.classes[None]) & (classes != UNKNOWN)
+    if receivers.attributes is not None:
+        pairs = zip(receivers.attributes.T, senders.attributes.T, strict=True)
+        weights *= 1 + sum((v[:, None] == u[None]) & (v[:, None] != UNKNOWN) for v, u in pairs)
     joined = (sites == senders.sites[None]) | (sites == UNKNOWN)
     return jnp.where(joined, weights * (1 + one_class), 0)
 
@@ -114,6 +120,7 @@ def site_graph(
     *,
     k: int | None = None,
     labels: Int[ArrayLike, " n"] | None = None,
+    attributes: Int[ArrayLike, "n attributes"] | None = None,
     a: float = 0.5,
     b: float = 0.5,
     sigma: float | None = None,
@@ -125,12 +132,14 @@ def site_graph(
         sites: Each row's site, in ascending order. It sets the shapes, so it cannot be traced.
         k: Keep each row's strongest edges, as a `Graph`. Without it, sites are dense blocks.
         labels: Double the edges within a class. -1 stands for a row with none.
+        attributes: Codes of such as sex or age band, or -1. Each that two rows share adds their
+            edge's weight once more, after the population graphs of Parisot et al. (2018).
         sigma: By default, each distance's mean.
     """
     if (np.diff(sites) < 0).any() or sites[0] < 0:
         raise ValueError("Sites are numbers from 0, and the rows must be sorted by them.")
     classes = np.full(len(sites), UNKNOWN) if labels is None else labels
-    nodes = Nodes(correlation_points(x, x), jnp.asarray(scores), classes, sites)
+    nodes = Nodes(correlation_points(x, x), jnp.asarray(scores), classes, sites, attributes)
     sigmas = mean_distances(nodes) if sigma is None else (sigma, sigma)
     return connect(nodes, Similarity(a, b, *sigmas), k)
 

@@ -81,6 +81,11 @@ def headline_samples(models: Sequence[Scored]) -> list[Figures]:
     return [_joined(own) for own in zip(*parts, strict=True)]
 
 
+def mean_samples(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The means of `values [n, columns]` as they are, and then on every resample."""
+    return np.vstack([w @ values / w.sum(1, keepdims=True) for w in _weightings(groups)])
+
+
 def _interval(samples: np.ndarray) -> list[float] | None:
     if np.isnan(samples[0]):
         return None

@@ -12,9 +12,10 @@ from pneumojax.backbones import Network
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
 from pneumojax.core.steps import NO_GRAPH, Arrays
-from pneumojax.data import Dataset, Features, sources
+from pneumojax.data import Dataset, Features, attributes, sources
 from pneumojax.data.annotations import tidy
-from pneumojax.metrics import decision
+from pneumojax.data.config import Use
+from pneumojax.metrics import decision, patients
 from pneumojax.pipeline.encoders import Encoded, Encoders
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.familiar import FAMILIAR, FAR, Familiar
@@ -22,6 +23,7 @@ from pneumojax.pipeline.seen import Seen, image_hashes
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, chains, own_chain
 from pneumojax.pipeline.stages.graph_features import GraphEncoder
 
+BOXES = "boxes"  # In a fold's states: the mean of its training rows' boxes.
 NEW_SITE = "unknown site, so joined to the training rows of all sites"
 
 
@@ -76,7 +78,12 @@ class Model:
     adaptation: Adaptation | None = dataclasses.field(default=None, repr=False)
 
     def predict(
-        self, inputs: sources.Unlabelled, *, fold: int | None = None, site: str | None = None
+        self,
+        inputs: sources.Unlabelled,
+        *,
+        fold: int | None = None,
+        site: str | None = None,
+        by_patient: bool = False,
     ) -> pd.DataFrame:
         """A table with `id`, `predicted` and `p_<class>` for each input.
 
@@ -88,8 +95,27 @@ class Model:
             fold: Use this fold's models, counted from 0, and not the mean of all folds.
             site: Where the inputs come from, in place of any that a manifest gives. If the
                 multi-site GCN does not know a row's site, a last column `note` says so.
+            by_patient: A row for each patient, with the mean probabilities of their `images`.
         """
-        return self.table(self.read(inputs, site), fold)
+        dataset = self.read(inputs, site, Use.PREDICT_PATIENTS if by_patient else Use.PREDICT)
+        table = self.table(dataset, fold)
+        return self._by_patient(table, dataset.patients, fold) if by_patient else table
+
+    def _by_patient(
+        self, table: pd.DataFrame, people: np.ndarray, fold: int | None
+    ) -> pd.DataFrame:
+        if (people == "").all():
+            log.warning("Nothing names a patient, so each image counts as its own.")
+        number, first = patients.numbered(people)
+        means = patients.means(table[[f"p_{name}" for name in self.classes]].to_numpy(), number)
+        decided = decision.Decided(means, decision.called(means, self.operating_point(fold)))
+        columns = {"patient": people[first], "images": np.bincount(number)}
+        found = prediction_table(table["id"].to_numpy()[first], decided, self.classes, **columns)
+        if "unfamiliar" in table:
+            found["unfamiliar"] = table["unfamiliar"].groupby(number).mean() > 0.5
+        if "note" in table:
+            found["note"] = table["note"].groupby(number).max()
+        return found
 
     def table(
         self, dataset: Dataset, fold: int | None, encoded: Encoded | None = None
@@ -104,11 +130,22 @@ class Model:
         if (new := self.new_sites(dataset, fold)).any():
             log.warning("%d of %d rows: %s. --site names one.", new.sum(), len(new), NEW_SITE)
             table["note"] = np.where(new, NEW_SITE, "")
+        wanted = own_chain(self.experiment).attributes
+        for name, values in attributes.chosen(dataset.attributes, wanted).items():
+            if count := (values == "").sum():
+                log.warning(
+                    "%d of %d rows have no %s, by which the graph joins rows. A manifest gives it.",
+                    count,
+                    len(values),
+                    name,
+                )
         return table
 
-    def read(self, inputs: sources.Unlabelled, site: str | None = None) -> Dataset:
+    def read(
+        self, inputs: sources.Unlabelled, site: str | None = None, use: Use = Use.PREDICT
+    ) -> Dataset:
         size, reading = self.experiment.network.image_size, self.experiment.data
-        dataset = sources.read_unlabelled(inputs, size, reading)
+        dataset = sources.read_unlabelled(inputs, size, reading, use)
         if site is not None:
             dataset = dataclasses.replace(dataset, sites=np.full(len(dataset), tidy(site)))
         return dataset
@@ -200,11 +237,15 @@ class Model:
         """The probability above which the positive class is called, if there are two classes."""
         if len(self.classes) > 2:
             return None
+        return decision.threshold(self.operating_point(fold), self.classes.index(self.positive))
+
+    def operating_point(self, fold: int | None = None) -> np.ndarray:
+        """What is added to each class's log-probability before the highest is called."""
         offsets = self._offsets(fold, self._base if self.adaptation else RESULT)
         if self.adaptation:
             fitted = self.adaptation.fitted
-            offsets = fitted.corrections[RESULT].get("offsets", offsets * (not fitted.changes))
-        return decision.threshold(offsets, self.classes.index(self.positive))
+            return fitted.corrections[RESULT].get("offsets", offsets * (not fitted.changes))
+        return offsets
 
     def familiar(self, fold: int | None = None) -> Familiar:
         models, own = self.chosen(fold)[:: self.experiment.seeds], self.adaptation

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from pneumojax.metrics.localisation import SCORES
 from pneumojax.report import html
 
 MOST_ROWS = 40
@@ -51,6 +52,7 @@ def write(
         about=about,
         method=METHODS[about["method"]],
         rows=rows,
+        scores=SCORES,
         total=len(table),
         averages=[
             (name, (table["explained"] == name).sum(), stored(file))

@@ -146,11 +146,28 @@ def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
             if figures[metric] is not None:
                 colour = RED if figures.get("leaks_labels") else GREY if name in CONTROLS else BLUE
                 axes.plot(figures["intervals"][metric], [y, y], color=colour)
-                axes.plot(figures[metric], y, "o", color=colour)
+                fill = "white" if figures.get("small") else colour
+                axes.plot(figures[metric], y, "o", color=colour, mfc=fill)
         axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
         axes.locator_params("x", nbins=5)
     panels[0].set_yticks(range(len(rows)), [short(NAMES.get(name, name), 40) for name in rows])
+    return figure
+
+
+def forest(groups: Mapping[str, Mapping[str, Any]], everyone: Mapping[str, Any]) -> Figure:
+    """`intervals` for each value of each attribute, beside the figure of all the rows."""
+    rows = {
+        f"{short(name.capitalize(), 12)}: {short(value, 16)} ({figures['n']})": figures
+        for name, values in groups.items()
+        for value, figures in values.items()
+    }
+    figure = intervals(rows)
+    for axes, metric in zip(figure.axes, HEADLINES, strict=True):
+        if everyone[metric] is not None:
+            axes.axvline(everyone[metric], color=GREY, ls=":", lw=1, zorder=0)
+        for end in np.cumsum([len(values) for values in groups.values()])[:-1]:
+            axes.axhline(end - 0.5, color=GREY, lw=0.4)
     return figure
 
 

@@ -11,6 +11,7 @@ NAMES = {
     "labels_only": "Local labels only",
     "no_supervision": "No supervision",
     "site_only": "The site alone",
+    "attributes_only": "The attributes alone",
     "shuffled_batches": "Shuffled batches",
     "sorted_batches": "Class-sorted batches (leaks labels)",
 }

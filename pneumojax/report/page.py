@@ -18,7 +18,7 @@ WORST_ERRORS = 8
 HEAT_MAPS = 8
 FIGURES = (
     *("roc", "precision_recall", "confusion", "calibration", "controls", "learning"),
-    *("features", "errors", "heat_maps", "labels"),
+    *("features", "errors", "heat_maps", "labels", "subgroups"),
 )
 FIGURE_FILES = tuple(f"figures/{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf"))
 
@@ -30,7 +30,7 @@ class About:
     Attributes:
         record: The recipe, preset, command, data set, versions and hardware.
         method: The steps, in words.
-        counts: The rows of each class in each split.
+        rows: The labelled rows of each split, in the first fold.
         fold_names: The site that each fold leaves out.
         histories: Of each fold's stages of training.
         features: Of the first fold's rows in the leading split, under the title of their plot.
@@ -40,7 +40,7 @@ class About:
 
     record: Mapping[str, Any]
     method: Mapping[str, str]
-    counts: Mapping[str, np.ndarray]
+    rows: Mapping[str, np.ndarray]
     notes: list[str]
     fold_names: Sequence[str] = ()
     histories: Sequence[Sequence[History]] = ()
@@ -57,13 +57,14 @@ def write(
     scored: Mapping[str, Scored],
     rows: Dataset,
     settings: Mapping[str, Any],
+    counts: Mapping[str, np.ndarray],
     site_counts: Mapping[str, np.ndarray],
     heat_maps: Callable[[np.ndarray], Sequence[np.ndarray]] | None,
 ) -> None:
     """Write `report.html` and `figures/` for the `rows` of the split `reported`.
 
     Args:
-        site_counts: The source's rows of each class at each site.
+        counts, site_counts: The source's rows of each class in each split, and at each site.
         heat_maps: From positions in `rows` to their pictures.
     """
     from pneumojax.report import figures  # Slow to import, and `predict` never draws.
@@ -86,6 +87,8 @@ def write(
         drawn["calibration"] = figures.calibration(result, classes)
         if controls:
             drawn["controls"] = figures.intervals(compared)
+        if subgroups := summary[reported].get("subgroups"):
+            drawn["subgroups"] = figures.forest(subgroups, summary[reported])
         if about.adaptation and about.adaptation["curve"]:
             drawn["labels"] = figures.by_labels(about.adaptation["curve"])
         if any(about.histories):
@@ -117,6 +120,7 @@ def write(
         mistakes=mistakes,
         pictures=pictures,
         settings=settings,
+        counts=counts,
         site_counts=site_counts,
         names=titled(compared),
         metric_names=METRICS,

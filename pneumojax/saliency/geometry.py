@@ -65,6 +65,12 @@ def upsample(maps: ArrayLike, centers: Centers, shape: tuple[int, int]) -> np.nd
     return rows.T @ np.asarray(maps, np.float32) @ columns
 
 
+def peak(heat: np.ndarray, centers: Centers, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The row and column of an image of this `shape` at the centre of a map's hottest cell."""
+    each = zip(centers, np.unravel_index(heat.argmax(), heat.shape), shape, strict=True)
+    return tuple(min(length - 1, max(0, int(own[at] * length))) for own, at, length in each)
+
+
 def _tiling(shape: tuple[int, ...]) -> Grid:
     return np.array([(0.5 / count, 1 / count) for count in shape])
 

@@ -13,15 +13,20 @@ from pneumojax.saliency.geometry import Centers, upsample
 # From cold to hot. The colours grow lighter, so they keep their order for the colour-blind.
 RAMP = ((60, 20, 140), (190, 40, 110), (250, 120, 20), (255, 235, 60))
 LARGEST_OPACITY = 0.5
-OUTLINE = (0, 230, 255)
+OUTLINE, BOX = (0, 230, 255), (60, 255, 60)
 
 
 def overlay(
-    image: np.ndarray, heat: ArrayLike, centers: Centers, threshold: float = 0.5
+    image: np.ndarray,
+    heat: ArrayLike,
+    centers: Centers,
+    threshold: float = 0.5,
+    boxes: np.ndarray | tuple[()] = (),
 ) -> Image.Image:
     """A grey `uint8` image of any shape under a map `[rows, columns]`, as an RGB picture.
 
-    The region above `threshold` times the map's peak is outlined.
+    The region above `threshold` times the map's peak is outlined. Any `boxes [n, 4]` are drawn
+    in green, each by its left, top, right and bottom from 0 to 1.
     """
     heat = np.maximum(np.asarray(heat, np.float32), 0)
     height, width = image.shape
@@ -31,7 +36,10 @@ def overlay(
     hot = levels > threshold * 255
     thickness = max(1, round(max(height, width) / 300))
     pixels[hot & ~ndimage.minimum_filter(hot, 2 * thickness + 1)] = OUTLINE
-    return Image.fromarray(pixels)
+    picture = Image.fromarray(pixels)
+    for box in np.reshape(boxes, (-1, 4)) * np.tile([width - 1, height - 1], 2):
+        ImageDraw.Draw(picture).rectangle(box.round().tolist(), outline=BOX, width=thickness)
+    return picture
 
 
 @functools.cache

@@ -46,3 +46,10 @@ def test_the_public_graph_is_made_of_those_parts():
 def test_default_sigmas_are_the_mean_distances(nodes):
     exact = pdist(X, "correlation").mean(), pdist(SCORES, "cityblock").mean() / 2
     np.testing.assert_allclose(sites.mean_distances(nodes), exact, rtol=1e-5)
+
+
+def test_each_shared_attribute_adds_an_edges_weight_once_more(nodes):
+    codes = np.random.default_rng(1).integers(sites.UNKNOWN, 2, (len(X), 2))
+    shared = ((codes[:, None] == codes[None]) & (codes[None] != sites.UNKNOWN)).sum(2)
+    blocks = sites.connect(nodes._replace(attributes=codes), SIMILARITY, None).blocks
+    np.testing.assert_allclose(block_diag(*blocks), EXACT * (1 + shared), atol=3e-5)

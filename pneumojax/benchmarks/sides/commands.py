@@ -14,7 +14,7 @@ from pneumojax.backbones import Network, NetworkConfig, weights
 from pneumojax.benchmarks.cases.pipeline import Command
 from pneumojax.benchmarks.sides import Timed
 from pneumojax.benchmarks.sides.jax_networks import drawn_weights
-from pneumojax.data.imaging import images
+from pneumojax.data.readers import expansion
 
 
 def _cache(case: Command, empty: bool) -> Path:
@@ -28,7 +28,7 @@ def _cache(case: Command, empty: bool) -> Path:
 def decoding(case: Command) -> Timed:
     _cache(case, empty=True)
     start = time.perf_counter()
-    found = images.read_files(sorted(case.folder().rglob("*.jpeg")), case.image_size).images
+    found = expansion.read_files(sorted(case.folder().rglob("*.jpeg")), case.image_size).images
     seconds = time.perf_counter() - start
     return Timed(found.pool[:, 0, 0], seconds)
 

@@ -17,7 +17,7 @@ SUFFIXES = {
 }
 # Files that hold pictures in forms that are not read. They are errors, and never passed over.
 UNREAD = {
-    "a volume": r"nii|mha|mhd|nrrd|nhdr|mgz|mgh|mnc|img|hdr",
+    "a volume": r"mha|mhd|nrrd|nhdr|mgz|mgh|mnc|img|hdr",
     "an array": r"npy|mat|raw",
     "in a format": r"heic|heif|jxl|jxr|psd|exr|tga|pcx|dds|sgi|qoi|svs|ndpi|dng|cr2|nef|fits",
     "packed in a way": r"(dcm|png|jpe?g|tiff?|bmp)\.(gz|bz2|xz|zip)",
@@ -35,17 +35,23 @@ class Picture(NamedTuple):
     Attributes:
         form: The container and the colour mode, such as `PNG RGBA`.
         pseudonyms: For a DICOM header's patient id, study, series and name.
+        attributes: What such a header gives of them.
     """
 
     image: Image.Image
     form: str
     pseudonyms: tuple[str, ...] = ("",) * 4
+    attributes: str = ""
 
 
 def is_dicom(path: Path) -> bool:
     with path.open("rb") as file:
         start = file.read(132)
     return start[128:] == b"DICM" or start.startswith(BARE_DICOM)
+
+
+def is_nifti(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
 def unread_kind(path: Path) -> str:
@@ -55,7 +61,7 @@ def unread_kind(path: Path) -> str:
 
 def is_image(path: Path) -> bool:
     """By its suffix or, as DICOM exports and misnamed files need, by its first bytes."""
-    if path.suffix.lower() in SUFFIXES:
+    if path.suffix.lower() in SUFFIXES or is_nifti(path):
         return True
     if not path.is_file() or path.stem.upper() == "DICOMDIR":
         return False
@@ -80,7 +86,8 @@ def decode(path: Path) -> Picture:
         return decode_picture(path)
     except Image.UnidentifiedImageError:
         if kind := unread_kind(path):
-            raise ValueError(f"it is {kind} that is not read; save it as PNG or DICOM") from None
+            better = "NIfTI" if kind == "a volume" else "PNG or DICOM"
+            raise ValueError(f"it is {kind} that is not read; save it as {better}") from None
         raise
 
 

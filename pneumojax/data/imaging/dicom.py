@@ -1,10 +1,11 @@
 """Reading DICOM files.
 
-Nothing of a header leaves this module but pseudonyms. pydicom's own errors, warnings and log can
-quote the header, so they are never passed on.
+Nothing of a header leaves this module but pseudonyms and `_attributes`. pydicom's own errors,
+warnings and log can quote the header, so they are never passed on.
 """
 
 import contextlib
+import functools
 import logging
 import re
 import threading
@@ -20,7 +21,9 @@ from pydicom import pixels, uid
 
 from pneumojax.core.cache import fingerprint
 from pneumojax.core.progress import silenced
+from pneumojax.data import attributes
 from pneumojax.data.imaging import dicom_display, gdcm_worker, grey
+from pneumojax.data.imaging.decoding import MAX_BYTES
 from pneumojax.data.imaging.dicom_display import Refused
 
 PILLOW = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000, uid.JPEG2000Lossless)
@@ -33,21 +36,52 @@ PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 PHOTOMETRIC = r"MONOCHROME[12]|PALETTE COLOR|RGB|YBR_\w+"
 PLACEHOLDER = r"(0*|anon\w*|unknown|none|na|no ?(id|name)|removed|deidentified|redacted|x+)"
 DAMAGED = "it is a truncated or damaged DICOM file; export it again"
+SEVERAL = "it holds several frames, and is no CT volume; save each as its own file"
+# These describe the machine, and reach an output only if `data.attributes` names them.
+OF_MACHINE = (
+    *("Manufacturer", "ManufacturerModelName", "Modality"),
+    *("ConvolutionKernel", "SliceThickness", "KVP"),
+)
+
+Frame = tuple[Image.Image, str, tuple[str, ...], str]
+"""The fields of a `decoding.Picture`."""
 
 _lock, _hushed, _readers = threading.Lock(), contextlib.ExitStack(), 0
 
 
-def decode(path: Path) -> tuple[Image.Image, str, tuple[str, ...]]:
-    """The picture, its form, and pseudonyms for its patient's id, study, series and name."""
-    with _quiet():
-        with _refusing(DAMAGED):
-            header = _read(path)
-            stored = _stored(header)
-        with _refusing("its header's rules for showing its pixels are incomplete; export it again"):
-            image = dicom_display.shown(stored, header)
+def decode(path: Path) -> Frame:
+    """The picture of a file that holds one."""
+    count, found = frames(path)
+    if count > 1:
+        raise Refused(SEVERAL)
+    return next(found)
+
+
+def has_frames(path: Path) -> bool:
+    """Whether it holds several. A damaged file does not, and is left for `decode` to refuse."""
+    with _quiet(), contextlib.suppress(Exception):
+        _check_deflated(path)
+        header = pydicom.dcmread(
+            path, stop_before_pixels=True, force=True, specific_tags=["NumberOfFrames"]
+        )
+        return int(header.get("NumberOfFrames") or 1) > 1
+    return False
+
+
+def frames(path: Path) -> tuple[int, Iterator[Frame]]:
+    with _quiet(), _refusing(DAMAGED):
+        header = _read(path)
+        stored = _stored(header)
         colours = "grey" if header.SamplesPerPixel == 1 else "colour"
         bits = int(header.get("BitsStored") or header.BitsAllocated)
-        return image, f"DICOM {bits}-bit {colours}", _pseudonyms(header)
+        about = f"DICOM {bits}-bit {colours}", _pseudonyms(header), _attributes(header)
+
+    def frame(number: int) -> Frame:
+        why = "its header's rules for showing its pixels are incomplete; export it again"
+        with _quiet(), _refusing(why):
+            return dicom_display.shown(stored[number], header, number), *about
+
+    return len(stored), map(frame, range(len(stored)))
 
 
 @contextlib.contextmanager
@@ -88,10 +122,12 @@ def _read(path: Path) -> pydicom.Dataset:
     if not any(name in header for name in PIXEL_DATA):
         raise Refused("it is a DICOM file with no image, such as a report, or is truncated")
     _complete(header)
-    if int(header.NumberOfFrames) > 1:
-        raise Refused("it holds several frames; save each as its own file")
+    if (count := int(header.NumberOfFrames)) > 1 and not dicom_display.is_ct(header):
+        raise Refused(SEVERAL)
     if header.Rows * header.Columns > grey.MAX_PIXELS:
         raise Refused(f"it has more than {grey.MAX_PIXELS:,} pixels; save it smaller")
+    if count * header.Rows * header.Columns * header.BitsAllocated > 8 * MAX_BYTES:
+        raise Refused(f"it unpacks to more than {MAX_BYTES // 2**20:,} MiB")
     return header
 
 
@@ -132,6 +168,7 @@ def _check_deflated(path: Path) -> None:
 
 
 def _stored(header: pydicom.Dataset) -> np.ndarray:
+    """The values of each frame."""
     syntax = header.file_meta.TransferSyntaxUID
     known = syntax in (*PILLOW, *GDCM, uid.RLELossless, *uid.UncompressedTransferSyntaxes)
     name = syntax.name if syntax in uid.AllTransferSyntaxes else "a private form"
@@ -146,8 +183,9 @@ def _stored(header: pydicom.Dataset) -> np.ndarray:
                 stored = gdcm_worker.pixel_array(header)
             else:
                 stored = pixels.pixel_array(header, decoding_plugin="pillow" * (syntax in PILLOW))
-    if stored.shape[:2] != (header.Rows, header.Columns):
-        raise Refused("it holds several frames; save each as its own file")
+    stored = stored if (count := int(header.NumberOfFrames)) > 1 else stored[None]
+    if stored.shape[:3] != (count, header.Rows, header.Columns):
+        raise Refused(SEVERAL)
     return stored
 
 
@@ -161,12 +199,25 @@ def _aligned(header: pydicom.Dataset) -> np.ndarray:
     return whole >> (high + 1 - bits) if np.abs(whole, dtype=float).max() >= 2**bits else whole
 
 
+def _text(header: pydicom.Dataset, name: str) -> str:
+    with contextlib.suppress(Exception):  # The picture is whole whatever this holds.
+        value = str(header.get(name) or "").strip()
+        return "" if re.fullmatch(PLACEHOLDER, re.sub(r"\W", "", value.lower())) else value
+    return ""
+
+
+def _attributes(header: pydicom.Dataset) -> str:
+    """The usual three pass only as one of a few fixed words, so no other text can ride on them."""
+    given = {"age": "PatientAge", "sex": "PatientSex", "view": "ViewPosition"}
+    given |= {attributes.name_of(name): name for name in OF_MACHINE}
+    found = {name: attributes.spelt(name, [_text(header, tag)]) for name, tag in given.items()}
+    for name, allowed in (("age", attributes.BANDS), *attributes.SPELLINGS.items()):
+        found[name] = [value * (value in allowed) for value in found[name]]
+    return attributes.packed(found, 1)[0]
+
+
 def _pseudonyms(header: pydicom.Dataset) -> tuple[str, ...]:
-    def text(name: str) -> str:
-        with contextlib.suppress(Exception):  # The picture is whole whatever this holds.
-            value = str(header.get(name) or "").strip()
-            return "" if re.fullmatch(PLACEHOLDER, re.sub(r"\W", "", value.lower())) else value
-        return ""
+    text = functools.partial(_text, header)
 
     def pseudonym(value: str) -> str:
         return value and f"dicom-{fingerprint(value)[:12]}"

@@ -18,7 +18,13 @@ class Refused(ValueError):
     """A reason in our own words, which quotes no value of the header."""
 
 
-def shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
+def is_ct(header: pydicom.Dataset) -> bool:
+    return str(header.get("Modality")).strip().upper() == "CT"
+
+
+def shown(stored: np.ndarray, header: pydicom.Dataset, frame: int) -> Image.Image:
+    if is_ct(header):
+        stored = _as_seen_from_below(stored, _holder(header, "PlaneOrientationSequence", frame))
     if header.PhotometricInterpretation == "PALETTE COLOR":
         return grey.to_grey(pixels.apply_color_lut(stored, header))
     if stored.ndim == 3:
@@ -26,7 +32,7 @@ def shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
     padding = _padding(stored, header)
     if padding.all():
         return Image.new("L", stored.shape[::-1])
-    inside = _brightness(stored[~padding] if padding.any() else stored.ravel(), header)
+    inside = _brightness(stored[~padding] if padding.any() else stored.ravel(), header, frame)
     # A file with several marks means one inversion: X-ray objects must pair them.
     shape = str(header.get("PresentationLUTShape")).strip().upper()
     inverted = header.PhotometricInterpretation == "MONOCHROME1" or shape == "INVERSE"
@@ -37,6 +43,20 @@ def shown(stored: np.ndarray, header: pydicom.Dataset) -> Image.Image:
     image = np.zeros(stored.shape, np.uint8)
     image[~padding] = 255 - grey.to_bytes(inside) if inverted else grey.to_bytes(inside)
     return Image.fromarray(image)
+
+
+def _as_seen_from_below(stored: np.ndarray, holder: pydicom.Dataset) -> np.ndarray:
+    """An axial slice with the front at the top and the patient's right at the left (C.7.6.2.1)."""
+    try:
+        cosines = np.array(holder.ImageOrientationPatient, float).reshape(2, 3)
+    except (AttributeError, ValueError, TypeError):
+        return stored
+    # The patient's axes run to the left, the back and the head. Rows and then columns follow these.
+    axes = np.abs(cosines).argmax(1).tolist()
+    if sorted(axes) != [0, 1]:
+        return stored
+    across, down = np.where(cosines[(0, 1), axes] < 0, -1, 1)
+    return stored[::down, ::across].swapaxes(0, axes[0])
 
 
 def _padding(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
@@ -65,11 +85,11 @@ def _padding(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     return np.isin(regions, outer[np.greater(steps, STEP * (high - low))])
 
 
-def _holder(header: pydicom.Dataset, sequence: str) -> pydicom.Dataset:
+def _holder(header: pydicom.Dataset, sequence: str, frame: int) -> pydicom.Dataset:
     """Where a step's attributes are. An enhanced file keeps them in its functional groups."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        if header.get(groups) and header[groups][0].get(sequence):
-            return header[groups][0][sequence][0]
+    for kind, at in (("PerFrame", frame), ("Shared", 0)):
+        if (groups := header.get(f"{kind}FunctionalGroupsSequence")) and groups[at].get(sequence):
+            return groups[at][sequence][0]
     return header
 
 
@@ -89,10 +109,10 @@ def _number(holder: pydicom.Dataset, name: str) -> float | None:
     raise Refused(f"its {name} is not a number; export it again")
 
 
-def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
+def _brightness(stored: np.ndarray, header: pydicom.Dataset, frame: int) -> np.ndarray:
     """From 0 to 255: by the lung window, or the file's own table or window, or the bits in use."""
     rescale, voi = (
-        _holder(header, name)
+        _holder(header, name, frame)
         for name in ("PixelValueTransformationSequence", "FrameVOILUTSequence")
     )
     slope, intercept = _number(rescale, "RescaleSlope") or 1, _number(rescale, "RescaleIntercept")
@@ -101,7 +121,7 @@ def _brightness(stored: np.ndarray, header: pydicom.Dataset) -> np.ndarray:
     else:
         values = stored * np.float64(slope) + (intercept or 0)
     # Eight bits that are not stretched cannot hold Hounsfield units, whatever the intercept says.
-    if str(header.get("Modality")).strip().upper() == "CT" and (stored.itemsize > 1 or slope > 1):
+    if is_ct(header) and (stored.itemsize > 1 or slope > 1):
         if grey.is_offset_ct(values):
             return grey.lung_window(values - grey.HOUNSFIELD_OFFSET)
         # A CT file with no value below water's is a picture that was windowed before.

@@ -1,11 +1,10 @@
 """Images as grey squares, decoded once for each content and size."""
 
 import contextlib
-import hashlib
 import json
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 from pathlib import Path
@@ -35,25 +34,12 @@ class Decoded(NamedTuple):
     shapes: np.ndarray
     forms: np.ndarray
     pseudonyms: np.ndarray
+    attributes: np.ndarray
     failures: np.ndarray
 
 
-def read_files(paths: Sequence[Path], size: int, sketched: bool = False) -> Decoded:
-    def file_hash(path: Path) -> str:
-        try:
-            decoding.check_file(path)
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        except (OSError, ValueError) as error:
-            return decoding.reason(error)  # Decoding then reports it, with every other bad file.
-
-    with ThreadPoolExecutor(THREADS) as threads:
-        hashes = list(threads.map(file_hash, paths))
-    return read_pictures(hashes, lambda row: decoding.decode(paths[row]), size, sketched)
-
-
 def read_arrays(images: np.ndarray, size: int, sketched: bool) -> Decoded:
-    """The same for pixels `[n, height, width]` or `[n, height, width, channels]`."""
+    """Of pixels `[n, height, width]` or `[n, height, width, channels]`."""
     hashes = [cache.fingerprint(image) for image in images]
     return read_pictures(hashes, lambda row: Picture(to_grey(images[row]), "array"), size, sketched)
 
@@ -61,7 +47,7 @@ def read_arrays(images: np.ndarray, size: int, sketched: bool) -> Decoded:
 def read_pictures(
     hashes: list[str], picture: Callable[[int], Picture], size: int, sketched: bool
 ) -> Decoded:
-    """The same for any pictures, given a hash of what each row is decoded from."""
+    """Of any pictures, given a hash of what each row is decoded from."""
     distinct, first, index = np.unique(hashes, return_index=True, return_inverse=True)
     shapes = {
         "images.npy": (size, size),
@@ -72,16 +58,16 @@ def read_pictures(
     def convert(row: int) -> tuple[list[np.ndarray], tuple[object, ...]]:
         failure = ""
         try:
-            image, form, pseudonyms = picture(row)
+            image, *about = picture(row)
         except MemoryError:
             raise
         except Exception as error:  # The decoders raise many kinds on a damaged file.
-            image, form, pseudonyms = Picture(Image.new("L", (1, 1)), "")
+            image, *about = Picture(Image.new("L", (1, 1)), "")
             failure = decoding.reason(error) or "it is damaged"
         squares = [image.resize((s, s), Image.Resampling.BILINEAR) for s in (size, THUMBNAIL)]
         arrays = [*map(np.asarray, squares), sketches.sketch(image) if sketched else np.empty(0)]
         digest = cache.fingerprint(np.asarray(image))
-        return arrays, (digest, image.size[::-1], form, pseudonyms, failure)
+        return arrays, (digest, image.size[::-1], *about, failure)
 
     def build(folder: Path) -> None:
         facts = []

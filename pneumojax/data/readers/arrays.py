@@ -9,15 +9,21 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pneumojax.core.errors import InputError
+from pneumojax.data import attributes
 from pneumojax.data.annotations import Annotations
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.dataset import Dataset
-from pneumojax.data.readers import columns
+from pneumojax.data.readers import columns, finding_labels
 
 MAX_BYTES = 8 * 2**30
 COLUMNS = ("ids", "labels", "splits", "sites", "patients", "subtypes", "copies")
 EXACT = ("ids", "copies", "aliases", "fitted")  # These go by their own names alone.
 MEDMNIST_SPLITS = ("train", "val", "test")
+CHESTMNIST = (
+    *("atelectasis", "cardiomegaly", "effusion", "infiltration", "mass", "nodule", "pneumonia"),
+    *("pneumothorax", "consolidation", "edema", "emphysema", "fibrosis", "pleural thickening"),
+    "hernia",
+)
 
 
 def load_npz(path: Path) -> dict[str, np.ndarray]:
@@ -44,7 +50,7 @@ def read_arrays(
             "The rows of an array must have one shape. Resize them, or give files."
         ) from error
     if "train_images" in arrays:
-        arrays = _join_medmnist(arrays, name)
+        arrays = _join_medmnist(arrays, name, config)
     kind = next((kind for kind in ("features", "images") if kind in arrays), None)
     if kind is None:
         raise InputError(
@@ -76,6 +82,7 @@ def columns_of(dataset: Dataset) -> dict[str, np.ndarray]:
         "fitted": dataset.fitted.any(),
         "sketches": dataset.sketches.size,
     }
+    found |= attributes.as_columns(dataset.attributes)
     return found | {name: getattr(dataset, name) for name, known in more.items() if known}
 
 
@@ -99,8 +106,15 @@ def as_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _join_medmnist(arrays: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+def _join_medmnist(
+    arrays: dict[str, np.ndarray], name: str, config: DataConfig
+) -> dict[str, np.ndarray]:
     splits = [split for split in MEDMNIST_SPLITS if f"{split}_images" in arrays]
+    for key in (f"{split}_labels" for split in splits):
+        if key in arrays and arrays[key].shape[1:] == (len(CHESTMNIST),):
+            finding = finding_labels.chosen(config, CHESTMNIST)
+            present = arrays[key][:, CHESTMNIST.index(finding)] == 1
+            arrays[key] = np.array(finding_labels.labels(finding, present), str)
     for split in splits:
         images = arrays[f"{split}_images"]
         labels = arrays.setdefault(f"{split}_labels", np.empty(0, int))

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import io
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,13 +13,16 @@ from PIL import Image
 
 from pneumojax.core.cache import fingerprint
 from pneumojax.core.errors import InputError, listing
-from pneumojax.data.annotations import Annotations, Layout, Listing, to_columns
+from pneumojax.data import attributes, boxes
+from pneumojax.data.annotations import Annotations, Layout, Listing, printable, to_columns
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.dataset import Dataset, Rows
 from pneumojax.data.imaging import decoding, images
 from pneumojax.data.imaging.grey import to_grey
-from pneumojax.data.readers import arrays, patients
+from pneumojax.data.readers import arrays, expansion, patients
 from pneumojax.data.similarity import sketches
+
+MOST_NAMED = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,20 +40,28 @@ class Reading:
 
     @property
     def sketched(self) -> bool:
-        return self.config.near_copies and self.use is not Use.PREDICT
+        return self.config.near_copies and self.use.reads_labels
 
 
 def from_files(listed: Listing, name: str, how: Reading) -> Dataset:
     columns = to_columns(listed.annotations)  # Its errors come before the slow part.
-    files = [path.absolute() for path in listed.files]
-    decoded = images.read_files(files, how.size, how.sketched)
+    found = expansion.expanded(listed)
+    decoded, given = expansion.decoded(found, how.size, how.sketched), found.listed.annotations
+    columns = {name: column[found.sources] for name, column in columns.items()}
     dataset = dataclasses.replace(
-        _dataset(name, decoded, columns, listed.annotations),
-        files=np.array(files, str),
-        originals=np.array([functools.partial(_original, path) for path in files]),
-        notes=listed.notes,
+        _dataset(name, decoded, columns, given),
+        ids=np.array([printable(name) for name in given["ids"]], str),
+        files=np.array(found.listed.files, str),
+        originals=np.array([functools.partial(_original, picture) for picture in found.pictures]),
+        notes=found.listed.notes,
     )
-    return _finished(dataset, decoded, how, listed.layout)
+    readable = decoded.failures == ""
+    if "boxes" in given:
+        drawn = np.where(readable, given["boxes"], "").tolist()
+        own = boxes.as_fractions(drawn, dataset.shapes, dataset.ids, listed.frame)
+        dataset = dataclasses.replace(dataset, boxes=own)
+    scans = np.array(found.scans, str)[readable], columns["ids"][readable]
+    return _finished(dataset, decoded, how, listed.layout, scans if any(found.scans) else None)
 
 
 def from_arrays(named: Mapping[str, ArrayLike], name: str, how: Reading) -> Dataset:
@@ -101,8 +111,8 @@ def from_encoded(
     return _finished(dataset, decoded, how)
 
 
-def _original(path: Path) -> Image.Image:
-    return decoding.decode(path).image
+def _original(picture: Callable[[], decoding.Picture]) -> Image.Image:
+    return picture().image
 
 
 def _given_sketches(given: ArrayLike, inputs: np.ndarray, name: str) -> np.ndarray:
@@ -125,7 +135,9 @@ def _vectors(inputs: np.ndarray, ids: np.ndarray, name: str) -> images.Decoded:
     digests, blank = np.array([fingerprint(vector) for vector in vectors]), np.full(len(ids), "")
     shapes = np.zeros((len(ids), 2), int)
     none, headers = np.zeros((len(ids), 0), np.uint8), np.full((len(ids), 4), "")
-    return images.Decoded(Rows.all_of(vectors), None, none, digests, shapes, blank, headers, blank)
+    return images.Decoded(
+        Rows.all_of(vectors), None, none, digests, shapes, blank, headers, blank, blank
+    )
 
 
 def _dataset(
@@ -139,6 +151,7 @@ def _dataset(
         copies=np.where(given == "", decoded.digests, given),
         files=np.full(len(given), ""),
         forms=decoded.forms,
+        boxes=boxes.as_fractions([""] * len(given), decoded.shapes, given),
         originals=np.full(len(given), None),
         shapes=decoded.shapes,
         sketches=decoded.sketches,
@@ -148,13 +161,28 @@ def _dataset(
 
 
 def _finished(
-    dataset: Dataset, decoded: images.Decoded, how: Reading, layout: Layout = "listed"
+    dataset: Dataset,
+    decoded: images.Decoded,
+    how: Reading,
+    layout: Layout = "listed",
+    scans: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Dataset:
-    dataset = _readable(dataset, decoded.failures, how.config)
+    """`scans` is each readable row's volume or folder, if any has one, and the id of that."""
+    config, readable = how.config, decoded.failures == ""
+    dataset = _readable(dataset, decoded.failures, config)
+    described, notes = attributes.completed(
+        dataset.attributes,
+        decoded.attributes[readable],
+        config.attributes,
+        config.ignore,
+        how.strict,
+    )
+    dataset = dataclasses.replace(dataset.noting(*notes), attributes=described)
     if how.use is Use.PREDICT:
         return dataset
-    headers = decoded.pseudonyms[decoded.failures == ""]
-    return patients.identified(dataset, headers, how.config, layout)
+    if scans:
+        return patients.of_scans(dataset, decoded.pseudonyms[readable], config, layout, *scans)
+    return patients.identified(dataset, decoded.pseudonyms[readable], config, layout)
 
 
 def _readable(dataset: Dataset, failures: np.ndarray, config: DataConfig) -> Dataset:
@@ -167,7 +195,7 @@ def _readable(dataset: Dataset, failures: np.ndarray, config: DataConfig) -> Dat
         lines = sorted(f"{name}: {why}" for name, why in zip(names, failures[bad], strict=True))
         raise InputError(
             f"{bad.sum()} of {len(bad)} images cannot be read. Mend or remove them{mend}:"
-            + listing(lines, 10 if bad.all() and len(bad) > 200 else len(lines))
+            + listing(lines, 10 if bad.all() and len(bad) > 200 else MOST_NAMED)
         )
     skipped = tuple(zip(dataset.ids[bad].tolist(), failures[bad].tolist(), strict=True))
     return dataclasses.replace(dataset.take(np.flatnonzero(~bad)), skipped=skipped).noting(

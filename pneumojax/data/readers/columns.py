@@ -9,7 +9,8 @@ import re
 from collections.abc import Sequence
 
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data.annotations import Annotations, split_name, tidy
+from pneumojax.data import attributes
+from pneumojax.data.annotations import BLANKS, Annotations, bare, split_name, tidy
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.readers import grouping
 from pneumojax.data.readers.grouping import FEWEST, MANY
@@ -63,16 +64,16 @@ QUANTITY = (
     r"[(\[]?[\d.]+(\s*[x×*,\\]\s*[\d.]+)+[)\]]?|[1-9]?\d ?(-|–|to) ?[1-9]\d?|[<>≤≥]=? ?\d+"
     r"|\d{1,3}(\.\d+)? ?[a-z%°+/]{1,6}"
 )
-BLANKS = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
+ATTRIBUTES = {
+    "age": "(patient)?age((in)?years|yrs|group|band)?",
+    "sex": "(patient)?(sex|gender)",
+    "view": "view(position)?|projection|appa",
+}
 
 
 def holds(column: str, name: str) -> bool:
     """Whether a column or array called `name` could hold `column`."""
-    return re.fullmatch("|".join(NAMES[column]), _bare(name)) is not None
-
-
-def _bare(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    return re.fullmatch("|".join(NAMES[column]), bare(name)) is not None
 
 
 def _words(name: str) -> list[str]:
@@ -111,7 +112,7 @@ def positions(
         elif strict:
             raise unknown(f"column of {source}:", name, tidied)
     taken = {*found.values(), *(at for at, name in enumerate(names) if is_ignored(name, config))}
-    free = {at: _bare(name) for at, name in enumerate(names) if at not in taken}
+    free = {at: bare(name) for at, name in enumerate(names) if at not in taken}
     for column, pattern in ((c, pattern) for c in NAMES for pattern in NAMES[c]):
         fitting = [at for at, name in free.items() if re.fullmatch(pattern, name)]
         if fitting and column not in found:
@@ -123,7 +124,7 @@ def positions(
 
 
 def is_ignored(name: str, config: DataConfig) -> bool:
-    return _bare(name) in map(_bare, config.ignore)
+    return bare(name) in map(bare, config.ignore)
 
 
 def annotate(
@@ -131,11 +132,13 @@ def annotate(
 ) -> tuple[Annotations, list[str]]:
     """The columns at `positions`, with what the others say of patients and splits, and notes."""
     found = {column: table[number][1] for column, number in at.items()}
+    described, notes = _attributes(table, at, config)
+    if described:
+        found["attributes"] = attributes.packed(described, len(next(iter(described.values()))))
     if use is Use.PREDICT:
-        return found, []
+        return found, notes
     others = [c for number, c in enumerate(table) if number not in at.values()]
     others = [(name, values) for name, values in others if not is_ignored(name, config)]
-    notes = []
     if use is Use.TRAIN and not any(found.get("splits", ())):
         splits = [(name, values) for name, values in others if is_split(name, values)]
         for name, values in splits:
@@ -154,19 +157,40 @@ def annotate(
             notes.append(f"The column {name!r} is taken to name patients.")
             if any(found.get("patients", ())):
                 # Two columns may number the same people differently.
-                marked = [f"{_bare(name)}:{v}" if tidy(v) not in BLANKS else "" for v in values]
+                marked = [f"{bare(name)}:{v}" if tidy(v) not in BLANKS else "" for v in values]
                 earlier = found.get("aliases", [""] * len(values))
                 found["aliases"] = list(map("\t".join, zip(earlier, marked, strict=True)))
             else:
                 found["patients"], stated = values, True
     for name, values in () if stated else others:
-        if not names_people(name, values) and groups_people(name, values, found):
+        free = attributes.name_of(name) not in described and not names_people(name, values)
+        if free and groups_people(name, values, found):
             count = len(set(values) - {""})
             raise InputError(
                 f"The column {name!r} of {source} looks like patients: {len(values)} rows share "
                 f"{count} values. If rows that share one are one person's, add --set "
                 f"{_quoted(f'data.columns=patient={name}')}. If not, add --set {ignoring(name)}."
             )
+    return found, notes
+
+
+def _attributes(
+    table: Sequence[Column], at: dict[str, int], config: DataConfig
+) -> tuple[dict[str, list[str]], list[str]]:
+    """The usual attributes and those that are asked for, each from its first column; and notes."""
+    asked = {bare(name): attributes.name_of(name) for name in config.attributes}
+    found, notes = dict[str, list[str]](), []
+    for number, (column, values) in enumerate(table):
+        name = next((n for n, form in ATTRIBUTES.items() if re.fullmatch(form, bare(column))), "")
+        if number in at.values() or is_ignored(column, config) or is_ignored(name, config):
+            name = ""
+        if not name and column.lower().startswith(attributes.PREFIX):
+            name = attributes.name_of(column) * (not is_ignored(column, config))
+        if (name := name or asked.get(bare(column), "")) and name not in found and any(values):
+            found[name] = attributes.spelt(name, values)
+            pairs = zip(values, found[name], strict=True)
+            if odd := [value for value, own in pairs if not own and tidy(value) not in BLANKS]:
+                notes.append(f"{len(odd)} cells under {column!r} are no age, and count as unknown.")
     return found, notes
 
 
@@ -180,25 +204,27 @@ def ignoring(name: str) -> str:
 
 def is_split(name: str, values: Sequence[str]) -> bool:
     """Whether the values name sides of a split, or the name does and the values fit it."""
-    distinct, bare = {tidy(value) for value in set(values)} - BLANKS, _bare(name)
+    distinct, plain_name = {tidy(value) for value in set(values)} - BLANKS, bare(name)
     sides = sum(bool(re.fullmatch(SPLIT_VALUE, value)) for value in distinct)
     # Alone, `valid` is as likely the opposite of invalid.
     plain = any(map(split_name, distinct - {"valid"}))
     if (plain or sides > 1) and 2 * sides >= len(distinct) - 1:
         return True
     varies = len(distinct) + ("" in values) > 1
-    if re.fullmatch(SPLIT_FLAG, bare):
-        return varies and bare != "valid" and distinct <= YES_OR_NO
-    return varies and len(distinct) <= 20 and re.fullmatch(SPLIT_NAME, bare) is not None
+    if re.fullmatch(SPLIT_FLAG, plain_name):
+        return varies and plain_name != "valid" and distinct <= YES_OR_NO
+    return varies and len(distinct) <= 20 and re.fullmatch(SPLIT_NAME, plain_name) is not None
 
 
 def names_people(name: str, values: Sequence[str]) -> bool:
     """Whether the name says that the column identifies a person."""
-    bare, distinct = _bare(name), len(set(values) - {""})
+    plain_name, distinct = bare(name), len(set(values) - {""})
     ends = ("".join(_words(name)[start:]) for start in range(1 if _says(MEASURE, name) else 4))
     if any(re.fullmatch(f"({PERSON})({IDENTIFIER})", end) for end in ends):
         return distinct > 0
-    return (holds("patients", name) or bool(re.fullmatch(f"({PERSON})s?", bare))) and distinct > 2
+    return (
+        holds("patients", name) or bool(re.fullmatch(f"({PERSON})s?", plain_name))
+    ) and distinct > 2
 
 
 def _says(kinds: str, name: str) -> bool:

@@ -1,86 +1,151 @@
-"""Tables that list images with their labels, splits, sites and patients."""
+"""Tables that list images with their labels, splits, sites, patients and attributes."""
 
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from pneumojax.core.errors import InputError
-from pneumojax.data.annotations import Listing, tidy
+from pneumojax.data import attributes
+from pneumojax.data.annotations import Listing, bare, tidy
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.imaging import decoding
-from pneumojax.data.readers import arrays, chexpert, columns, tables
+from pneumojax.data.readers import (
+    arrays,
+    box_tables,
+    columns,
+    discovery,
+    finding_labels,
+    published,
+    tables,
+)
+from pneumojax.data.readers.locating import Tree
+from pneumojax.data.readers.published import Published
 
 SWALLOWED_ROW = re.compile(
     f"[\r\n].*({'|'.join(map(re.escape, decoding.SUFFIXES))})", re.IGNORECASE
 )
+FRONTAL = ("ap", "pa", "frontal", "")
 
 
-def find_manifest(path: Path) -> Path | None:
-    """The manifest that a path names: itself, or the one in its folder."""
-    if not path.is_dir():
-        return path if _is_table(path) and path.exists() else None
-    found = sorted(p for p in path.iterdir() if p.stem.lower() == "manifest" and _is_table(p))
-    if len(found) > 1:
-        raise InputError(f"{path} holds {found[0].name} and {found[1].name}. Name the one to use.")
-    return found[0] if found else None
-
-
-def _is_table(path: Path) -> bool:
-    return path.suffix.lower() in tables.SUFFIXES
-
-
-def read_manifest(path: Path, config: DataConfig, use: Use, strict: bool) -> Listing:
-    """Every cell is text. Ids are the paths as written, with forward slashes.
+def read_manifest(place: Path, config: DataConfig, use: Use, strict: bool) -> Listing:
+    """The rows of the tables that a path names. Ids are paths, with forward slashes.
 
     Args:
         strict: Whether each column that `config.columns` names must be there.
     """
-    chosen = columns.chosen_names(config).values()
-    table = tables.read_table(
-        path, lambda n: tidy(n) in chosen or any(columns.holds(c, n) for c in columns.NAMES)
-    )
-    return _listed(table, path, config, use, strict)
+    chosen, paths = columns.chosen_names(config).values(), discovery.tables_of(place, config)
+
+    def known(name: str) -> bool:
+        ours = any(columns.holds(column, name) for column in columns.NAMES)
+        return ours or tidy(name) in chosen or published.is_named(name)
+
+    tree, notes, parts = Tree(paths[0].parent), list[str](), []
+    for path in paths:
+        lines = published.read_list(path)
+        table = tables.read_table(path, known) if lines is None else lines
+        kind = published.of_table(table) if lines is None else published.LISTS
+        _check_rows(table, path)
+        if kind:
+            table = kind.manifest(published.Shipped(table, path, tree, config, notes))
+        if len(paths) > 1 and not any(columns.holds("splits", name) for name in table.columns):
+            table = table.assign(split=published.side_of(path))
+        parts.append(table)
+    table = pd.concat(parts).fillna("") if len(parts) > 1 else table
+    listed = _listed(table, paths[0], tree, kind, config, use, strict)
+    drawn = [] if kind else published.tables_in(tree.root, "boxes", config)
+    if drawn and paths[0] not in drawn:
+        listed.annotations["boxes"], more = box_tables.read(
+            drawn[0], listed.annotations["ids"], tree
+        )
+        notes += more
+    return listed._replace(notes=(*notes, *listed.notes))
 
 
 def read_frame(frame: pd.DataFrame, config: DataConfig, use: Use, strict: bool) -> Listing:
     """The same for a DataFrame, whose paths are relative to the working folder."""
     cells = [[arrays.as_text(value).strip() for value in row] for row in frame.to_numpy(object)]
     table = pd.DataFrame(cells, range(1, len(frame) + 1), list(map(str, frame.columns)), object)
-    return _listed(table, Path("the DataFrame"), config, use, strict)
+    path, tree, notes = Path("the DataFrame"), Tree(Path()), list[str]()
+    _check_rows(table, path)
+    if kind := published.of_table(table):
+        table = kind.manifest(published.Shipped(table, path, tree, config, notes))
+    listed = _listed(table, path, tree, kind, config, use, strict)
+    return listed._replace(notes=(*notes, *listed.notes))
 
 
-def _listed(table: pd.DataFrame, path: Path, config: DataConfig, use: Use, strict: bool) -> Listing:
+def _listed(
+    table: pd.DataFrame,
+    path: Path,
+    tree: Tree,
+    kind: Published | None,
+    config: DataConfig,
+    use: Use,
+    strict: bool,
+) -> Listing:
+    at, notes = _positions(table, path, config, strict), []
+    for line in table.index[table.iloc[:, at["ids"]] == ""]:
+        raise InputError(f"Line {line} of {path} has no path. Give it one, or remove it.")
+    if (repeated := table.duplicated()).any():
+        table = table[~repeated]
+        notes.append(
+            f"Counted once {repeated.sum()} rows that repeat an earlier row of {path.name}."
+        )
+    if kind and config.views == "frontal":
+        frontal = np.isin(attributes.spelt("view", tables.column(table, "view").tolist()), FRONTAL)
+        table = table[frontal]
+        notes += [f"Left out {(~frontal).sum()} lateral or other views (data.views)."] * (
+            not frontal.all()
+        )
+    chosen = (
+        use.reads_labels
+        and len(table)
+        and finding_labels.of_table(table, at, bool(kind), config, path.name)
+    )
+    if chosen:
+        at["labels"] = table.shape[1]
+        table = table.assign(**{"": chosen.labels})[chosen.kept]
+        notes.append(chosen.note)
+    if table.empty:
+        raise InputError(f"No row of {path} is left. {' '.join(notes)}")
+    cells = [(name, table.iloc[:, number].tolist()) for number, name in enumerate(table.columns)]
+    if kind and "boxes" in table:
+        at["boxes"] = list(table.columns).index("boxes")
+    annotations, more = columns.annotate(cells, at, config, path.name, use)
+    names = [cell.replace("\\", "/") for cell in annotations["ids"]]
+    if kind and kind.tail:
+        tails = (None if tree.holds(name) else re.search(kind.tail, name) for name in names)
+        files = tree.located(
+            [t[0] if t else n for t, n in zip(tails, names, strict=True)], path.name
+        )
+    else:
+        files = names = tree.located(names, path.name)
+    return Listing(
+        [tree.root / file for file in files],
+        annotations | {"ids": names},
+        (*notes, *more),
+        "known" if kind else "listed",
+        kind and kind.frame,
+    )
+
+
+def _positions(table: pd.DataFrame, path: Path, config: DataConfig, strict: bool) -> dict[str, int]:
     at = columns.positions(list(table.columns), config, path.name, strict)
+    for number, name in enumerate(table.columns):
+        if re.fullmatch(r"(image|img|file)(id|name|index)", bare(name)):
+            at.setdefault("ids", number)
     if "ids" not in at:
         raise InputError(
             f"{path} needs a header row with a `path` column. Its header reads "
             f"{', '.join(table.columns)[:200]!r}. Name a column with --set data.columns=path=NAME."
         )
-    _check_rows(table, at["ids"], path)
-    repeated = table.duplicated()
-    table = table[~repeated]
-    cells = [(name, table.iloc[:, number].tolist()) for number, name in enumerate(table.columns)]
-    # CheXpert's patients are in its paths, and its other columns are known.
-    wanted = Use.PREDICT if chexpert.is_chexpert(table) else use
-    annotations, notes = columns.annotate(cells, at, config, path.name, wanted)
-    if repeated.any():
-        notes.append(
-            f"Counted once {repeated.sum()} rows that repeat an earlier row of {path.name}."
-        )
-    annotations["ids"] = [cell.replace("\\", "/") for cell in annotations["ids"]]
-    listing = Listing([path.parent / name for name in annotations["ids"]], annotations, (*notes,))
-    if chexpert.is_chexpert(table):
-        labelled = use is not Use.PREDICT and "labels" not in at
-        return chexpert.read(path, table, listing, config, labelled)
-    return listing
+    return at
 
 
-def _check_rows(table: pd.DataFrame, paths: int, path: Path) -> None:
+def _check_rows(table: pd.DataFrame, path: Path) -> None:
     if table.empty:
         raise InputError(f"{path} lists no images.")
     for line, row in zip(table.index, table.to_numpy().tolist(), strict=True):
         if SWALLOWED_ROW.search("\t".join(row)) and any(map(SWALLOWED_ROW.search, row)):
             raise InputError(f"A quote in {path}, before line {line}, is not closed on its row.")
-        if not row[paths]:
-            raise InputError(f"Line {line} of {path} has no path. Give it one, or remove it.")

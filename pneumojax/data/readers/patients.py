@@ -5,6 +5,7 @@ that the others show to be shared by a crowd, such as a series number, is set as
 """
 
 import dataclasses
+import re
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -76,6 +77,31 @@ def identified(
         dataset, patients=np.array(first, str), aliases=np.array(aliases, str)
     )
     return merged(dataset, preferred=column != "").noting(*notes)
+
+
+def of_scans(
+    dataset: Dataset,
+    headers: np.ndarray,
+    config: DataConfig,
+    layout: Layout,
+    scans: np.ndarray,
+    listed: np.ndarray,
+) -> Dataset:
+    """`identified`, where some rows are slices. A scan is one person's, and is judged as one file.
+
+    Args:
+        scans: A name for each row's volume or folder, or a blank.
+        listed: Each row's id as the source lists it, which for a slice is its scan's.
+    """
+    files = [re.sub(r"(?i)(\.gz)?(#\d+)?/?$", "", name) for name in listed.tolist()]
+    signs = np.c_[files, dataset.patients, dataset.aliases, dataset.labels, headers]
+    _, first, back = np.unique(signs, axis=0, return_index=True, return_inverse=True)
+    aliases = np.char.add(np.char.add(dataset.aliases, "\t"), scans)
+    whole = dataclasses.replace(dataset, ids=np.array(files), aliases=aliases).take(first)
+    found = identified(whole, headers[first], config, layout)
+    return dataclasses.replace(
+        dataset, patients=found.patients[back], aliases=found.aliases[back], notes=found.notes
+    )
 
 
 def every_name(dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

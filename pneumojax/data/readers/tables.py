@@ -1,10 +1,14 @@
 """A user's table, however it was saved, as text."""
 
 import csv
+import gzip
 import io
+import itertools
 import re
+import sys
 import warnings
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -12,6 +16,7 @@ import pandas as pd
 
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import FORMULA
+from pneumojax.data.annotations import bare
 
 SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xlsm"}
 MAX_BYTES = 256 * 2**20
@@ -21,12 +26,29 @@ TITLE_ROWS = 20
 Line = tuple[int, list[str]]
 
 
-def read_table(path: Path, known: Callable[[str], object] | None = None) -> pd.DataFrame:
+def is_table(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in SUFFIXES
+
+
+def stem(path: Path) -> str:
+    return path.name.lower().removesuffix(".gz").rpartition(".")[0]
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The first column that has this name without its case and punctuation, or blanks."""
+    at = [number for number, own in enumerate(table.columns) if bare(own) == name]
+    return table.iloc[:, at[0]] if at else pd.Series("", table.index, object)
+
+
+def read_table(
+    path: Path, known: Callable[[str], object] | None = None, rows: int | None = None
+) -> pd.DataFrame:
     """A CSV, TSV or xlsx file as stripped text, indexed by line, less blank rows and columns.
 
     Args:
         known: Whether a cell is the name of an expected column. The header is then the row with
             most of them, and may stand below a title. Without it, the header is the first row.
+        rows: Read no more of a text file than these.
     """
     if not path.is_file():
         raise InputError(f"The table {path} does not exist.")
@@ -34,7 +56,7 @@ def read_table(path: Path, known: Callable[[str], object] | None = None) -> pd.D
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         lines = _sheet(path, known)
     else:
-        lines = _delimited(path, known)
+        lines = _delimited(path, known, rows)
     if not lines:
         raise InputError(f"{path} is empty. It needs a header row.")
     (_, header), *body = lines[_header(lines, known)[1] :]
@@ -52,7 +74,8 @@ def read_table(path: Path, known: Callable[[str], object] | None = None) -> pd.D
 def _check_size(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(
-            f"{path} holds {size / 2**20:,.0f} MiB, and a table may hold {MAX_BYTES // 2**20}. "
+            f"{path} holds {size / 2**20:,.0f} MiB or more, and a table may hold "
+            f"{MAX_BYTES // 2**20}. "
             "Remove the columns or rows that are not needed."
         )
 
@@ -68,19 +91,25 @@ def _header(lines: list[Line], known: Callable[[str], object] | None) -> tuple[i
 
 def _cleaned(cell: str) -> str:
     """Without spaces, and without the apostrophe that `write_csv` puts before a formula."""
-    cell = cell.strip()
+    cell = sys.intern(cell.strip())  # A large table repeats most of its cells.
     return cell[1:] if cell[:1] == "'" and re.match(FORMULA, cell[1:]) else cell
 
 
 def text_of(path: Path) -> str:
     from bs4 import UnicodeDammit  # Slow to import.
 
-    if not (content := path.read_bytes()):
+    try:
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path} is truncated or damaged: {error}. Get it again.") from error
+    _check_size(path, len(content))
+    if not content:
         return ""
     return UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 
-def _delimited(path: Path, known: Callable[[str], object] | None) -> list[Line]:
+def _delimited(path: Path, known: Callable[[str], object] | None, rows: int | None) -> list[Line]:
     text = text_of(path)
 
     def lines(delimiter: str) -> Iterator[Line]:
@@ -95,7 +124,7 @@ def _delimited(path: Path, known: Callable[[str], object] | None) -> list[Line]:
         return _header([line for _, line in top], known)[0]
 
     try:
-        return list(lines(max(",;\t|", key=names)))
+        return list(itertools.islice(lines(max(",;\t|", key=names)), rows))
     except csv.Error as error:
         raise InputError(
             f"{path} is not a readable table: {error}. Is a quote unclosed?"

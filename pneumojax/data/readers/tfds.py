@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from pneumojax.core.errors import InputError
+from pneumojax.data import attributes
 from pneumojax.data.annotations import Annotations, split_name
 from pneumojax.data.dataset import Dataset
 from pneumojax.data.readers import building, columns
@@ -76,6 +77,7 @@ def read(name: str, how: building.Reading) -> Dataset:
         if "sketch" in info.features:
             named["sketches"] = [example["sketch"] for example in examples]
         named |= {"synthetic": synthetic, **annotations}
+        named |= attributes.as_columns(np.array(named.pop("attributes", ()), str))
         dataset = building.from_arrays(named, PREFIX + name, dataclasses.replace(how, strict=False))
     dataset = dataclasses.replace(dataset.noting(*notes), numbered="id" not in info.features)
     if others := sorted(set(info.splits) - set(splits)):

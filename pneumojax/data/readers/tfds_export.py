@@ -13,6 +13,7 @@ import numpy as np
 from pneumojax.core import progress
 from pneumojax.core.errors import InputError
 from pneumojax.core.outputs import STAGING
+from pneumojax.data import attributes
 from pneumojax.data.dataset import SPLITS, Dataset
 from pneumojax.data.readers.tfds import PREFIX, library
 
@@ -96,6 +97,7 @@ def _described(dataset: Dataset) -> tuple[Any, dict[str, list[Any]]]:
     """The features, and the values of all of them but the input."""
     kinds = library().features
     texts = {key: getattr(dataset, column) for key, column in TEXT.items()}
+    texts |= attributes.as_columns(dataset.attributes)
     if (dataset.aliases != dataset.patients).any():
         texts["aliases"] = dataset.aliases
     if dataset.inputs.are_images:

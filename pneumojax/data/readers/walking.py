@@ -1,5 +1,6 @@
 """The files below a folder, sorted into images and others."""
 
+import os
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +21,7 @@ OUTPUTS = {
     "ablation.json": ("figures",),
     "comparison.json": ("figures",),
 }
-OUTPUT_SUFFIXES = {".csv", ".json", ".html", ".md", ".tex", ".npz"}
+OUTPUT_SUFFIXES = (".csv", ".json", ".html", ".md", ".tex", ".npz")
 
 
 class Files(NamedTuple):
@@ -39,7 +40,7 @@ def files_below(folder: Path) -> Files:
     """All but hidden files, archive litter, masks, and what pneumojax itself has written."""
     found = Files([], [], [])
     with warnings.catch_warnings(action="ignore"):
-        for file in _walk(folder, ()):
+        for file in map(folder.joinpath, walk(folder)):
             if file.suffix.lower() in DOCUMENTS and file.is_file() and not file.stat().st_size:
                 found.others.append(file)
             elif decoding.is_image(file):
@@ -51,27 +52,29 @@ def files_below(folder: Path) -> Files:
     return found
 
 
-def _walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-    entries = sorted(
-        p for p in folder.iterdir() if p.name[0] != "." and p.name.lower() not in LITTER
-    )
-    names = {entry.name.lower() for entry in entries}
+def walk(folder: Path) -> Iterator[str]:
+    """The paths of those files below `folder`, as text, which is quick for a million of them."""
+    return _walk(os.fspath(folder), "", (os.path.realpath(folder),))
+
+
+def _walk(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[str]:
+    with os.scandir(folder) as found:
+        entries = {e.name: e for e in found if e.name[0] != "." and e.name.lower() not in LITTER}
+    names = set(map(str.lower, entries))
     if CHECKSUMS in names:
         return
     markers = names & OUTPUTS.keys()
-    ours = (
-        {inner for m in markers for inner in OUTPUTS[m]} if markers and _is_ours(folder) else set()
-    )
-    masks = {name for name in names if "images" in names and name.endswith("masks")}
-    passed_over = ours | masks
-    above = (*above, folder.resolve())
-    for entry in entries:
-        if not entry.is_dir():
+    ours = {inner for m in markers for inner in OUTPUTS[m] if _is_ours(Path(folder))}
+    masks = {name for name in names if name.endswith("masks")} if "images" in names else set()
+    for name in sorted(entries):
+        if not (entry := entries[name]).is_dir():
             # The tables of an output folder list the images too, and are not the user's.
-            if not (ours and entry.suffix in OUTPUT_SUFFIXES):
-                yield entry
-        elif entry.name.lower() not in passed_over and entry.resolve() not in above:
-            yield from _walk(entry, above)
+            if not (ours and name.endswith(OUTPUT_SUFFIXES)):
+                yield prefix + name
+        elif name.lower() not in ours | masks:
+            real = os.path.realpath(entry) if entry.is_symlink() else above[-1] + os.sep + name
+            if real not in above:
+                yield from _walk(entry.path, f"{prefix}{name}/", (*above, real))
 
 
 def _is_ours(folder: Path) -> bool:

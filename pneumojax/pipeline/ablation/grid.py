@@ -99,7 +99,8 @@ def _values(key: str, given: Iterable[Any]) -> list[Any]:
 
 def _joined(key: str, value: str) -> str:
     """Inside one value, `+` joins the items of a list."""
-    lists = ("transforms", "network.hidden", "data.classes", "data.sites", "data.ignore")
+    lists: tuple[str, ...] = ("transforms", "network.hidden", "graph.attributes")
+    lists += ("data.classes", "data.sites", "data.ignore", "data.attributes")
     return re.sub(r"\+(?=[^+])", ",", value) if key in lists else value
 
 

@@ -88,14 +88,11 @@ def adapt(
     record = {key: trained[key] for key in INHERITED if key in trained}
     record |= {"command": command, "trained_on": storage.training_data(trained)}
     record |= results.provenance(local.dataset)
-    labels = classes.encode(local.dataset.labels, model.classes)
     counted = {"labelled": labelled} | ({"test": local.test} if of_test else {})
     about = report.About(
         record=record,
         method=describe(model),
-        counts={
-            n: np.bincount(labels[at], minlength=len(model.classes)) for n, at in counted.items()
-        },
+        rows=counted,
         notes=notes,
         adaptation=assessment.summary(site, model.adaptation.fitted),  # type: ignore[union-attr]
     )

@@ -17,7 +17,7 @@ from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.model import NEW_SITE, Model
-from pneumojax.pipeline.stages import local_rows, site_control
+from pneumojax.pipeline.stages import attribute_control, local_rows, site_control
 from pneumojax.pipeline.stages.chain import chains
 
 FILES = ("evaluation.json", *results.FILES)
@@ -59,6 +59,9 @@ def evaluate(
         notes.append(warning)
         log.warning(warning)
     decided, *each = [model.adapted(scored)] * 2 if model.adaptation else _outputs(model, scored)
+    if attribute_control.applies(dataset, rows):
+        control = attribute_control.cross_validated(scored, labels[rows], len(model.classes))
+        decided, *each = (own | {attribute_control.NAME: control} for own in (decided, *each))
     record = {key: trained.get(key) for key in ("recipe", "preset")}
     record |= {
         "command": command,
@@ -68,7 +71,7 @@ def evaluate(
     about = report.About(
         record=record,
         method=describe(model),
-        counts={"test": np.bincount(labels[rows], minlength=len(model.classes))},
+        rows={"test": rows},
         notes=notes,
     )
     with target.write(overwrite) as folder:

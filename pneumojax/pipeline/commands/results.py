@@ -27,6 +27,7 @@ from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided
 from pneumojax.metrics.seeds import gains, widened
 from pneumojax.pipeline import effects, seen
+from pneumojax.pipeline.commands import breakdown
 from pneumojax.pipeline.explain import heat
 from pneumojax.pipeline.familiar import FAR
 from pneumojax.pipeline.model import Model, prediction_table
@@ -108,6 +109,16 @@ def write_results(
     seeds = [one.seed for one in model.experiment.each_seed()][: len(held_out[reported].by_seed)]
     sites = {split: dataset.sites[part.rows] for split, part in held_out.items()}
 
+    def parts_of(part: HeldOut, rows: metrics.Scored) -> dict[str, Any]:
+        points = {fold or 0: model.operating_point(fold) for fold in set(part.own_folds())}
+        found = {
+            "subgroups": breakdown.subgroups(rows, dataset.attributes[part.rows]),
+            "by_patient": breakdown.by_patient(
+                rows, dataset.patients[part.rows], part.folds, points
+            ),
+        }
+        return {key: value for key, value in found.items() if value}
+
     def figures(split: str, name: str) -> dict[str, Any]:
         rows = scored[split][name]
         found = metrics.summarise(rows)
@@ -122,7 +133,9 @@ def write_results(
         if name == RESULT and len(model.classes) > 2:
             found["against_the_rest"] = dict(zip(model.classes, _each_class(rows), strict=True))
         if (sites[split] != "").any() and (name == RESULT or split == reported):
-            found["sites"] = _by_site(rows, sites[split], split)
+            found["sites"] = breakdown.by_site(rows, sites[split], split)
+        if name == RESULT:
+            found |= parts_of(held_out[split], rows)
         return found
 
     def control(name: str) -> dict[str, Any]:
@@ -140,6 +153,8 @@ def write_results(
         "controls": {name: control(name) for name in scored[reported] if name != RESULT},
         "notes": about.notes + _absent_classes(scored, model.classes),
     }
+    if cohort := breakdown.cohort(dataset, about.rows, model.classes):
+        summary["cohort"] = cohort
     if about.adaptation:
         gain = summary["controls"][UNADAPTED]["result_minus_control"]
         summary["adaptation"] = about.adaptation | verdict(gain, scored[reported][RESULT])
@@ -171,6 +186,8 @@ def write_results(
         singles = [predictions(lambda p, n=n: p.by_seed[n], seed=s) for n, s in enumerate(seeds)]  # type: ignore[misc]
         outputs.write_csv(folder / BY_SEED, pd.concat(singles))
     outputs.write_csv(folder / "rows.csv", _rows(dataset, groups))
+    count = len(model.classes)
+    counts = {name: np.bincount(labels[at], minlength=count) for name, at in about.rows.items()}
     used = effects.in_effect(model.experiment, dataset.inputs.are_images)
     site_counts = {
         site: np.bincount(
@@ -187,7 +204,16 @@ def write_results(
 
     heat_maps = overlays if model.folds[0].network else None
     report.write(
-        folder, about, summary, reported, scored[reported], shown, used, site_counts, heat_maps
+        folder,
+        about,
+        summary,
+        reported,
+        scored[reported],
+        shown,
+        used,
+        counts,
+        site_counts,
+        heat_maps,
     )
     return summary, table
 
@@ -228,15 +254,6 @@ def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
             return None
         count += int(flags.sum())
     return count
-
-
-def _by_site(scored: metrics.Scored, sites: np.ndarray, split: str) -> dict[str, dict[str, Any]]:
-    found = {}
-    for site in np.unique(sites).tolist():
-        found[site] = metrics.summarise(scored.take(sites == site))
-        if found[site]["auc"] is None:
-            found[site]["note"] = f"Its {split} rows hold one class, so it has no AUC."
-    return found
 
 
 def _each_class(scored: metrics.Scored) -> list[dict[str, Any]]:

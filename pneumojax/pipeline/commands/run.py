@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
-import numpy as np
-
 from pneumojax import report
 from pneumojax.backbones import weights
 from pneumojax.core.outputs import OutputFolder
@@ -17,7 +15,7 @@ from pneumojax.pipeline.commands import results
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.model import Model
-from pneumojax.pipeline.stages import fitting
+from pneumojax.pipeline.stages import attribute_control, fitting
 from pneumojax.pipeline.stages.chain import own_chain
 from pneumojax.pipeline.stages.fitting import FittedFold
 from pneumojax.pipeline.stages.study import Study, prepare
@@ -83,10 +81,7 @@ def _about(
     return report.About(
         record=record,
         method=describe(model) | {"Split": study.split.kind},
-        counts={
-            name: np.bincount(study.labels[rows], minlength=len(study.classes))
-            for name, rows in first._asdict().items()
-        },
+        rows=first._asdict(),
         notes=study.notes,
         fold_names=study.split.names if study.split.kind == splits.BY_SITE else (),
         histories=[outcome.extracted.histories for outcome in outcomes],
@@ -106,5 +101,11 @@ def _pool(split: str, study: Study, outcomes: list[FittedFold], seeds: int) -> r
             for name in outcomes[0].votes
         }
 
-    each = [joined(slice(n, n + 1)) for n in range(seeds)]
-    return results.HeldOut(*study.pooled(split), joined(slice(None)), each)
+    control, folds = {}, study.split.folds
+    if attribute_control.applies(study.dataset, folds[0].train):
+        given = study.dataset, study.labels, len(study.classes)
+        control[attribute_control.NAME] = decision.joined(
+            attribute_control.predicted(*given, fold.train, getattr(fold, split)) for fold in folds
+        )
+    each = [joined(slice(n, n + 1)) | control for n in range(seeds)]
+    return results.HeldOut(*study.pooled(split), joined(slice(None)) | control, each)

@@ -14,28 +14,31 @@ from pneumojax import saliency
 from pneumojax.backbones import inner
 from pneumojax.core import outputs
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data import Dataset, sources
+from pneumojax.data import Dataset, boxes, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.classes import encode
 from pneumojax.pipeline import storage
 from pneumojax.pipeline.description import describe
-from pneumojax.pipeline.explain import heat, neighbors
+from pneumojax.pipeline.explain import heat, located, neighbors
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.stages.chain import own_chain
 from pneumojax.report import explanation as page
+from pneumojax.saliency.geometry import peak
 
-OF_NETWORK = ("maps.npz", "overlays", "averages", "inner")
+LOCALISATION = "localisation.json"
+OF_NETWORK = (LOCALISATION, "maps.npz", "overlays", "averages", "inner")
 FILES = ("explanations.csv", "report.html", "neighbors.csv", *OF_NETWORK)
 PICTURES = ("overlays/[0-9]*-*.png", "averages/[0-9]*-*.png", "inner/[0-9]*-*.png")
 
 
 @dataclasses.dataclass(frozen=True)
 class Explanation(outputs.Written):
-    """What `explain` returns: its folder, and its two tables and the maps in it."""
+    """What `explain` returns: its folder, and the tables, maps and scores in it."""
 
     table: pd.DataFrame = dataclasses.field(repr=False)
     maps: np.ndarray | None = dataclasses.field(repr=False)
     neighbors: pd.DataFrame | None = dataclasses.field(repr=False)
+    localisation: dict[str, Any] | None = dataclasses.field(repr=False)
 
 
 def explain(
@@ -77,10 +80,16 @@ def explain(
     encoded = model.encoded(dataset, fold, found.vectors if found else ())
     table = model.table(dataset, fold, encoded)
     joined = neighbors.table(model, run, dataset, fold, encoded) if has_graph else None
+    localised = None
     if found:
         table["explained"] = table["predicted"] if target is None else wanted[0]
         explained = table["explained"].to_numpy(str)
         classes = encode(explained, model.classes)
+        if boxes.counts(dataset.boxes).any():  # They mark the disease, whichever class is called.
+            disease = model.positive if target is None else wanted[0]
+            maps = found.maps[:, wanted.index(disease)]
+            scores, summary = located.scored(model, dataset, maps, found.centers, fold)
+            table, localised = table.join(scores), {"class": disease} | summary
         found = found._replace(maps=found.maps[np.arange(len(dataset)), encode(explained, wanted)])
     with folder.write(overwrite) as staging:
         averages = {}
@@ -97,7 +106,10 @@ def explain(
             joined = joined[list(neighbors.COLUMNS)]
             outputs.write_csv(staging / "neighbors.csv", joined)
         outputs.write_csv(staging / "explanations.csv", table)
+        if localised:
+            outputs.write_json(staging / LOCALISATION, localised)
         about = {
+            "localisation": localised,
             "method": method,
             "layer": found and found.layer,
             "steps": describe(model),
@@ -106,7 +118,7 @@ def explain(
             "synthetic": dataset.synthetic,
         }
         page.write(staging, about, table, averages, shown, pictures)
-    return Explanation(out, table, found.maps if found else None, joined)
+    return Explanation(out, table, found.maps if found else None, joined, localised)
 
 
 def _file(folder: Path, kind: str, number: int, name: str) -> str:
@@ -121,13 +133,10 @@ def _overlays(folder: Path, dataset: Dataset, found: heat.Heat) -> pd.DataFrame:
     def draw(row: int) -> dict[str, Any]:
         image, one = dataset.original(row), found.maps[row]
         name = _file(folder, "overlays", row, Path(dataset.ids[row]).stem)
-        saliency.overlay(image, one, found.centers).save(folder / name, compress_level=1)
-        cell = np.unravel_index(one.argmax(), one.shape)
-        peak = [
-            min(length - 1, max(0, int(centers[at] * length))) if one.any() else None
-            for centers, at, length in zip(found.centers, cell, image.shape, strict=True)
-        ]
-        return {"overlay": name, "peak_row": peak[0], "peak_column": peak[1]}
+        picture = saliency.overlay(image, one, found.centers, boxes=dataset.boxes[row])
+        picture.save(folder / name, compress_level=1)
+        y, x = peak(one, found.centers, image.shape) if one.any() else (None, None)
+        return {"overlay": name, "peak_row": y, "peak_column": x}
 
     with ThreadPoolExecutor(4) as threads:
         table = pd.DataFrame(threads.map(draw, range(len(dataset))))

@@ -12,6 +12,7 @@ from pneumojax.core.errors import InputError
 from pneumojax.core.steps import Arrays, Neighbors
 from pneumojax.data import Dataset, sources
 from pneumojax.data.config import Use
+from pneumojax.data.readers.expansion import file_and_slice
 from pneumojax.pipeline.encoders import Encoded
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.seen import image_hashes, image_names, names_of
@@ -84,7 +85,9 @@ def pictures(
     size, pools = model.experiment.network.image_size, [dataset]
     if source is not None:
         pools.append(sources.read(source, size, model.experiment.data, use=Use.PREDICT))
-    elif files := [name for name in shown["file"].unique() if Path(name).is_file()]:
+    elif files := [
+        name for name in shown["file"].unique() if file_and_slice(Path(name))[0].is_file()
+    ]:
         with contextlib.suppress(InputError):  # The page says which pictures it lacks.
             pools.append(sources.read_unlabelled(files, size))
     found = {}

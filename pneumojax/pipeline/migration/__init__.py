@@ -35,7 +35,8 @@ BEFORE: dict[str, dict[str, Any]] = {
         "name_patients": True,
         "folder_patients": None,
         "tfds_dir": None,
-        "finding": "pneumonia",
+        "attributes": (),
+        "finding": None,
         "uncertain": "drop",
         "views": "frontal",
     },
@@ -69,6 +70,7 @@ BEFORE: dict[str, dict[str, Any]] = {
         "status": True,
         "sigma": None,
         "builder": "knn_graph",
+        "attributes": (),
     },
     "propagate": {"k": 10, "strength": 0.5, "features": "auto", "scope": "bank"},
     "pca": {"variance": 0.98},
@@ -107,6 +109,8 @@ FILES = ("rows.csv",)  # Finished folders may lack these.
 def settings(stored: dict[str, Any]) -> dict[str, Any]:
     """A run's own settings under dotted keys, with those that did not exist when it was made."""
     known = {f"{part}.{name}": v for part, own in BEFORE.items() for name, v in own.items()}
+    if "data.attributes" not in stored and stored.get("data.finding") == "pneumonia":
+        stored = stored | {"data.finding": None}  # It was the default, and so no user's choice.
     return {key.lstrip("."): value for key, value in known.items()} | stored
 
 

@@ -63,6 +63,10 @@ class Chain:
         return bool(self.before or self.declares("learns"))
 
     @property
+    def attributes(self) -> list[str]:
+        return [name for step in self.steps.values() for name in ask(step, "reads_attributes")]
+
+    @property
     def batches(self) -> tuple[int, int] | None:
         return self.declares("batches")
 

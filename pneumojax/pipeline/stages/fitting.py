@@ -8,11 +8,12 @@ import numpy as np
 from pneumojax.backbones import weights
 from pneumojax.core.progress import log
 from pneumojax.data.similarity import familiarity
+from pneumojax.metrics import localisation
 from pneumojax.metrics.decision import Vote
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.familiar import FAMILIAR
-from pneumojax.pipeline.model import FoldModel, Model
+from pneumojax.pipeline.model import BOXES, FoldModel, Model
 from pneumojax.pipeline.stages.chain import DECISION, RESULT, TRAINING_ROWS, chains, own_chain
 from pneumojax.pipeline.stages.study import Extracted, Study, keys
 from pneumojax.pipeline.stages.sweep import sweep
@@ -78,4 +79,7 @@ def _fit_fold(experiment: Experiment, study: Study, number: int, controls: bool)
         states[RESULT][TRAINING_ROWS] = {"rows": rows, "images": images}
     if (small := study.dataset.thumbnails) is not None:
         states[FAMILIAR] = familiarity.fit(small.take(fold.train), small.take(fold.validation))
+    if drawn := [own for own in study.dataset.boxes[fold.train] if len(own)]:
+        mean = sum(map(localisation.covered, drawn), np.float32(0)) / len(drawn)
+        states[BOXES] = {"mean": mean}
     return FittedFold(FoldModel(extracted.network, states), extracted, votes)

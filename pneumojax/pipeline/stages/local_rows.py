@@ -8,6 +8,7 @@ import numpy as np
 from pneumojax.core.errors import InputError
 from pneumojax.data import Dataset, classes, sources, splits
 from pneumojax.data.config import DataConfig, Use
+from pneumojax.data.readers.finding_labels import absence
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.model import Model
 
@@ -36,7 +37,21 @@ def read(
     dataset = classes.select(dataset, selection, unlabelled=loose)
     if not loose:
         classes.require_labels(dataset)
-    return classes.select(dataset, own, strict=False, unlabelled=loose)
+    return classes.select(_with_own_negative(model, dataset), own, strict=False, unlabelled=loose)
+
+
+def _with_own_negative(model: Model, dataset: Dataset) -> Dataset:
+    """A table of findings has `no pneumonia` where a model of two classes has, say, `normal`."""
+    absent, others = absence(model.positive), set(model.classes) - {model.positive}
+    known = absent in model.classes or absent in classes.merges(model.experiment.data.merge)
+    if known or len(others) > 1 or absent not in dataset.labels:
+        return dataset
+    labels = np.where(dataset.labels == absent, other := others.pop(), dataset.labels)
+    if not classes.is_negative(other, model.classes):
+        return dataset
+    return dataclasses.replace(dataset, labels=labels).noting(
+        f"The class {absent!r} is scored as the model's {other!r}, and may hold other diseases."
+    )
 
 
 def divide(model: Model, dataset: Dataset, other_patients: bool) -> Local:

@@ -230,4 +230,4 @@ def to_features(
             vectors.append(haralick(enhanced.inputs))
     joined = np.hstack(vectors) if vectors else dataset.inputs[:]
     texts = (dataset.ids, dataset.digests, dataset.sites)
-    return Features(joined, scores, *texts, pooled if for_graph else None)
+    return Features(joined, scores, *texts, pooled if for_graph else None, dataset.attributes)

@@ -14,7 +14,7 @@ from pneumojax.backbones.network import PUBLIC
 from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError
 from pneumojax.core.progress import log
-from pneumojax.data import Dataset, Features, classes, findings, sources, splits
+from pneumojax.data import Dataset, Features, attributes, classes, findings, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
@@ -101,6 +101,12 @@ class Study:
     def check(self, experiment: Experiment) -> None:
         chain, sites = own_chain(experiment), self.dataset.sites
         self._graph_network(experiment)
+        for name, values in attributes.chosen(self.dataset.attributes, chain.attributes).items():
+            if (values == "").all():
+                raise InputError(
+                    f"The graph joins rows by {name!r}, and no row of {self.dataset.name} has that "
+                    "attribute. A column other than age, sex or view needs data.attributes."
+                )
         if not chain.declares("takes_unlabelled"):
             mend = "Only a graph of the training rows can use them. Label or remove them"
             classes.require_labels(self.dataset, mend)

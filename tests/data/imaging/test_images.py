@@ -9,7 +9,8 @@ from PIL import Image
 from pneumojax import InputError
 from pneumojax.data import sources
 from pneumojax.data.config import DataConfig
-from pneumojax.data.imaging import decoding, images
+from pneumojax.data.imaging import decoding
+from pneumojax.data.readers import expansion
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 30), dtype=np.uint8)
 
@@ -91,10 +92,10 @@ def test_every_bad_file_is_named_at_once_or_skipped_on_request(tmp_path):
 def test_decodes_once_and_sees_a_change_that_keeps_size_and_date(tmp_path, monkeypatch):
     path = tmp_path / "a.bmp"
     Image.fromarray(PIXELS).save(path)
-    before, stat = images.read_files([path], 8)[0][0], path.stat()
+    before, stat = expansion.read_files([path], 8)[0][0], path.stat()
     with monkeypatch.context() as patch:
-        patch.setattr(decoding, "decode", None)
-        assert (images.read_files([path], 8)[0][0] == before).all()
+        patch.setattr(decoding, "decode", pytest.fail)
+        assert (expansion.read_files([path], 8)[0][0] == before).all()
     Image.fromarray(255 - PIXELS).save(path)
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
-    np.testing.assert_allclose(images.read_files([path], 8)[0][0], 255.0 - before, atol=1)
+    np.testing.assert_allclose(expansion.read_files([path], 8)[0][0], 255.0 - before, atol=1)

@@ -31,7 +31,7 @@ def test_no_file_of_a_folder_is_dropped_without_a_word(tmp_path, caplog):
         ]
     assert "not images: notes.txt" in caplog.text
     (tmp_path / "IM0001").touch()
-    (tmp_path / "e.nii.gz").write_bytes(b"\x1f\x8b" + bytes(400))
+    (tmp_path / "e.mha").write_bytes(b"\x1f\x8b" + bytes(400))
     save(tmp_path, "f.tga")
     with pytest.raises(InputError, match=r"(?s)3 of 7.*IM0001: it is empty.*a volume.*f\.tga"):
         sources.read_unlabelled(tmp_path, 8)
@@ -42,8 +42,8 @@ def test_a_class_of_unread_files_is_an_error_and_files_beside_the_classes_are_no
     np.save(tmp_path / "means.npy", PIXELS)
     assert len(sources.read(tmp_path, 8)) == 2
     (tmp_path / "c").mkdir()
-    (tmp_path / "c/3.nii").write_bytes(bytes(400))
-    with pytest.raises(InputError, match=r"3\.nii: it is a volume"):
+    (tmp_path / "c/3.nrrd").write_bytes(bytes(400))
+    with pytest.raises(InputError, match=r"3\.nrrd: it is a volume"):
         sources.read(tmp_path, 8)
 
 
@@ -95,13 +95,6 @@ def test_a_table_that_says_more_than_the_folders_is_named(tmp_path, folders, tab
             sources.read(tmp_path, 8)
     else:
         assert len(sources.read(tmp_path, 8)) == 4
-
-
-@pytest.mark.real_data
-@pytest.mark.parametrize(("name", "table"), [("rsna", "stage_2_"), ("nih", "Data_Entry_2017")])
-def test_public_sets_as_shipped_are_refused_by_their_table(real_data, name, table):
-    with pytest.raises(InputError, match=rf"{table}\w*\.csv lists the images"):
-        sources.read(real_data / "as_shipped" / name, 8)
 
 
 @pytest.mark.parametrize(
