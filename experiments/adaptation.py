@@ -85,7 +85,7 @@ def main() -> None:
         DataConfig(), {"classes": options.classes, "merge": options.merge}
     )
     model = storage.load_model(options.run)
-    dataset = local_rows.read(model, options.data, selection, strict=False)
+    dataset = local_rows.read(model, options.data, selection, reading=())
     if options.splits:
         dataset = dataset.take(np.flatnonzero(np.isin(dataset.splits, options.splits.split(","))))
     classes.require_labels(dataset)

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 import jax
+import nibabel
 import numpy as np
 import pytest
 import typer
@@ -92,6 +93,17 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
         f"local/{row}.png,{label * (row < 8)}" for row, label in enumerate(local["labels"].tolist())
     ]
     Path("local.csv").write_text("\n".join(["path,label", *rows]))
+    shutil.copytree("local", "rsna/local")
+    shutil.copy("local.csv", "rsna/manifest.csv")
+    Path("rsna/boxes.csv").write_text("path,x,y,width,height\nlocal/0.png,4,4,9,9")
+    shutil.copytree("local", "nih/images_001/images")
+    findings = ("Effusion", "Pneumonia|Mass")
+    rows = [f"{row}.png,{findings[row % 2]},{row}" for row in range(len(rows))]
+    Path("nih/Data_Entry_2017.csv").write_text(
+        "\n".join(["Image Index,Finding Labels,Patient ID", *rows])
+    )
+    Path("new_scans").mkdir()
+    nibabel.save(nibabel.Nifti1Image(local["images"][:3].T, np.eye(4)), "new_scans/a.nii.gz")
     np.savez("features.npz", **vectors)
     np.savez("images.npz", **drawn)
     resolve, draw = recipes.resolve, figures.png

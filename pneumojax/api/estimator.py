@@ -128,9 +128,10 @@ class RecipeClassifier(ClassifierMixin, BaseEstimator):
             texts = {name: values.astype(str).tolist() for name, values in given.items()}
             ids = {"ids": [file.as_posix() for file in files]}
             dataset = building.from_files(Listing(files, ids | texts), "images", how)
-            if len(dataset) < len(files):
+            if dataset.skipped or len(dataset) != len(files):
                 raise InputError(
-                    "Every row needs an answer, so unreadable images cannot be skipped."
+                    "Every row needs one answer, so unreadable images cannot be skipped, and a "
+                    "volume's slices must be named one by one, as scan.nii.gz#40."
                 )
         else:
             x = validate_data(self, X, reset=use is Use.TRAIN, allow_nd=True)

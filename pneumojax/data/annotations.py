@@ -84,7 +84,7 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         if split and not spelled[split]:
             raise InputError(f"The split of {row} is {split!r}. Use train, validation or test.")
     named = [_patient_from_name(row) for row in ids]
-    subtypes = [next((s for k, s in KERMANY_SUBTYPES.items() if k in n), "") for n in named]
+    subtypes = [n and next((s for k, s in KERMANY_SUBTYPES.items() if k in n), "") for n in named]
     return {
         "ids": array(ids),
         "labels": array(column("labels")),
@@ -94,7 +94,7 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         "attributes": array(annotations.get("attributes", [""] * len(ids))),
         "fitted": np.isin(column("fitted"), ("true", "1")),
         "aliases": array(
-            "\t".join(tidy(printable(name)) for name in names.split("\t"))
+            names and "\t".join(tidy(printable(name)) for name in names.split("\t"))
             for names in annotations.get("aliases", [""] * len(ids))
         ),
         "subtypes": array(a or b for a, b in zip(column("subtypes"), subtypes, strict=True)),

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from pneumojax.core.errors import InputError
-from pneumojax.data.annotations import BLANKS, printable, tidy
+from pneumojax.data.annotations import BLANKS, bare, printable, tidy
 
 PREFIX = "attribute_"  # A column with this before its name is an attribute unasked.
 MOST_VALUES = 50
@@ -27,7 +27,11 @@ SPELLINGS = {
         "lateral": r"l|ll|rl|lat|.*lateral.*",
     },
 }
-USUAL = ("age", "sex", "view")
+USUAL = {  # With the names that their columns may have.
+    "age": "(patient)?age((in)?years|yrs|group|band)?",
+    "sex": "(patient)?(sex|gender)",
+    "view": "view(position)?|projection|appa",
+}
 
 
 def spelt(name: str, values: Sequence[str]) -> list[str]:
@@ -96,7 +100,9 @@ def as_columns(texts: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def name_of(text: str) -> str:
-    return re.sub(r"\W+", "_", tidy(printable(text))).strip("_").removeprefix(PREFIX)
+    """What the attribute in a column is called."""
+    name = re.sub(r"\W+", "_", tidy(printable(text))).strip("_").removeprefix(PREFIX)
+    return next((usual for usual, form in USUAL.items() if re.fullmatch(form, bare(name))), name)
 
 
 def in_order(values: Iterable[str]) -> list[str]:

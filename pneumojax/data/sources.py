@@ -70,7 +70,7 @@ def read(
             _read_loose(place, how) if loose and _is_flat(place, config) else _read_one(place, how)
         )
         labels = map(bare, np.unique(part.labels).tolist())
-        if strict and config.finding and bare(config.finding) not in labels:
+        if use.reads_labels and config.finding and bare(config.finding) not in labels:
             part = part.noting(
                 f"No row has the finding {config.finding!r}, or a list to take it from."
             )

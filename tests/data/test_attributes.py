@@ -51,7 +51,9 @@ def test_only_the_listed_fields_of_a_header_get_out(tmp_path, write_dicom):
             read(attributes=(field,))
 
 
-def test_a_named_column_needs_few_values(vectors):
+def test_a_named_column_needs_few_values_and_is_not_the_label(vectors):
+    with pytest.raises(InputError, match="is the label"):
+        sources.read(vectors, 8, DataConfig(attributes=("labels",)))
     with pytest.raises(InputError, match="'dose' has 480 values"):
         sources.read(vectors | {"dose": np.arange(480) / 7}, 8, DataConfig(attributes=("dose",)))
 

@@ -22,7 +22,9 @@ def by_image(table: pd.DataFrame, images: Iterable[str], path: Path) -> dict[str
     """The boxes of each image that has any, as `boxes.as_fractions` takes them."""
     at = [[n for n in table.columns if re.fullmatch(form, bare(n))] for form in NAMES]
     if any(len(fitting) != 1 for fitting in at):
-        raise InputError(f"{path} needs one column each for {', '.join(boxes.COLUMNS)}.")
+        raise InputError(
+            f"{path} needs one column each for {', '.join(boxes.COLUMNS)}.{_mend(path)}"
+        )
     found = collections.defaultdict[str, dict[str, None]](dict)
     rows = table[[fitting[0] for fitting in at]].to_numpy().tolist()
     for line, image, cells in zip(table.index, images, rows, strict=True):
@@ -41,6 +43,10 @@ def by_image(table: pd.DataFrame, images: Iterable[str], path: Path) -> dict[str
     return {image: ";".join(own) for image, own in found.items()}
 
 
+def _mend(path: Path) -> str:
+    return f" To pass it over, add --set {columns.ignoring(path.name)}."
+
+
 def read(path: Path, ids: list[str], tree: Tree) -> tuple[list[str], list[str]]:
     """The boxes of each of a manifest's rows, and notes."""
 
@@ -49,7 +55,9 @@ def read(path: Path, ids: list[str], tree: Tree) -> tuple[list[str], list[str]]:
 
     table = tables.read_table(path, known)
     if not (named := [name for name in table.columns if columns.holds("ids", name)]):
-        raise InputError(f"{path} needs a `path` column that names the image of each box.")
+        raise InputError(
+            f"{path} needs a `path` column that names the image of each box.{_mend(path)}"
+        )
     cells = [cell.replace("\\", "/") for cell in tables.column(table, bare(named[0]))]
     found = by_image(table, map(posixpath.normpath, tree.located(cells, path.name)), path)
     own = [found.get(posixpath.normpath(name), "") for name in ids]

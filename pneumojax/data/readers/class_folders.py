@@ -20,7 +20,7 @@ MOST_TABLES = 20
 
 
 def check(root: Path, listed: Listing, others: list[Path], config: DataConfig) -> None:
-    found = [file for file in others if file.suffix.lower() in tables.SUFFIXES]
+    found = [file for file in others if tables.is_table(file)]
     found = [file for file in found if not columns.is_ignored(file.name, config)]
     for path in sorted(found, key=lambda file: len(file.parts))[:MOST_TABLES]:
         if why := _objection(path, listed, config):

@@ -64,11 +64,6 @@ QUANTITY = (
     r"[(\[]?[\d.]+(\s*[x×*,\\]\s*[\d.]+)+[)\]]?|[1-9]?\d ?(-|–|to) ?[1-9]\d?|[<>≤≥]=? ?\d+"
     r"|\d{1,3}(\.\d+)? ?[a-z%°+/]{1,6}"
 )
-ATTRIBUTES = {
-    "age": "(patient)?age((in)?years|yrs|group|band)?",
-    "sex": "(patient)?(sex|gender)",
-    "view": "view(position)?|projection|appa",
-}
 
 
 def holds(column: str, name: str) -> bool:
@@ -178,15 +173,17 @@ def _attributes(
     table: Sequence[Column], at: dict[str, int], config: DataConfig
 ) -> tuple[dict[str, list[str]], list[str]]:
     """The usual attributes and those that are asked for, each from its first column; and notes."""
-    asked = {bare(name): attributes.name_of(name) for name in config.attributes}
+    asked = {bare(name): name for name in map(attributes.name_of, config.attributes)}
     found, notes = dict[str, list[str]](), []
     for number, (column, values) in enumerate(table):
-        name = next((n for n, form in ATTRIBUTES.items() if re.fullmatch(form, bare(column))), "")
-        if number in at.values() or is_ignored(column, config) or is_ignored(name, config):
-            name = ""
-        if not name and column.lower().startswith(attributes.PREFIX):
-            name = attributes.name_of(column) * (not is_ignored(column, config))
-        if (name := name or asked.get(bare(column), "")) and name not in found and any(values):
+        name = attributes.name_of(column)
+        usual = name in attributes.USUAL or column.lower().startswith(attributes.PREFIX)
+        usual &= not (
+            number in at.values() or is_ignored(column, config) or is_ignored(name, config)
+        )
+        if bare(name) in asked and number == at.get("labels"):
+            raise InputError(f"{column!r} is the label, and cannot be an attribute too.")
+        if (name := asked.get(bare(name), name * usual)) and name not in found and any(values):
             found[name] = attributes.spelt(name, values)
             pairs = zip(values, found[name], strict=True)
             if odd := [value for value, own in pairs if not own and tidy(value) not in BLANKS]:

@@ -35,7 +35,7 @@ def tables_of(path: Path, config: DataConfig) -> list[Path]:
 def _shipped(folder: Path, config: DataConfig, depth: int = 0) -> list[Path]:
     """A public set's tables, also inside the folders that a download wraps it in."""
     stems = "|".join(one.stems for one in (*published.SETS, published.LISTS))
-    if found := [path for path in tables_in(folder, stems, config) if _is_shipped(path)]:
+    if found := [path for path in tables_in(folder, stems, config) if _is_shipped(path, config)]:
         # Another edition of a table, such as train_cheXbert.csv, has a longer name.
         sides: dict[str, Path] = {}
         for path in found:
@@ -46,16 +46,19 @@ def _shipped(folder: Path, config: DataConfig, depth: int = 0) -> list[Path]:
                 )
         return list(sides.values())
     inside = [path for path in folder.iterdir() if path.name[0] not in "._"]
-    wrapped = [path for path in inside[:10] if path.is_dir()]
-    if len(wrapped) != 1 or depth == MOST_WRAPPERS or any(map(decoding.is_image, inside)):
+    if depth == MOST_WRAPPERS or any(map(decoding.is_image, inside)):
+        return []
+    if len(wrapped := list(filter(Path.is_dir, inside))) != 1:
         return []
     return _shipped(wrapped[0], config, depth + 1)
 
 
-def _is_shipped(path: Path) -> bool:
+def _is_shipped(path: Path, config: DataConfig) -> bool:
     if published.read_list(path) is not None:
         return True
     try:
-        return bool(published.of_table(tables.read_table(path, published.is_named, rows=100)))
+        return bool(
+            published.of_table(tables.read_table(path, published.is_named, rows=100), config)
+        )
     except InputError:  # It is some other text.
         return False

@@ -4,7 +4,7 @@ import collections
 import functools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path, PurePath
 
 from pneumojax.core.errors import InputError
@@ -22,8 +22,8 @@ class Tree:
         self._by_depth: dict[int, dict[str, list[str]]] = {}
 
     @functools.cached_property
-    def files(self) -> list[str]:
-        return list(walking.walk(self.root))
+    def files(self) -> Collection[str]:
+        return dict.fromkeys(walking.walk(self.root))
 
     def fitting(self, cell: str) -> list[str]:
         """The files whose path ends in the cell, with or without their suffix, in any case."""
@@ -53,4 +53,6 @@ class Tree:
         return list(map(functools.cache(path), cells))
 
     def holds(self, cell: str) -> bool:
+        if cell in vars(self).get("files", ()):
+            return True
         return os.path.exists(f"{self.root}/{cell}")  # noqa: PTH110 (A Path takes twice as long.)

@@ -45,7 +45,7 @@ def read_manifest(place: Path, config: DataConfig, use: Use, strict: bool) -> Li
     for path in paths:
         lines = published.read_list(path)
         table = tables.read_table(path, known) if lines is None else lines
-        kind = published.of_table(table) if lines is None else published.LISTS
+        kind = published.of_table(table, config) if lines is None else published.LISTS
         _check_rows(table, path)
         if kind:
             table = kind.manifest(published.Shipped(table, path, tree, config, notes))
@@ -69,7 +69,7 @@ def read_frame(frame: pd.DataFrame, config: DataConfig, use: Use, strict: bool) 
     table = pd.DataFrame(cells, range(1, len(frame) + 1), list(map(str, frame.columns)), object)
     path, tree, notes = Path("the DataFrame"), Tree(Path()), list[str]()
     _check_rows(table, path)
-    if kind := published.of_table(table):
+    if kind := published.of_table(table, config):
         table = kind.manifest(published.Shipped(table, path, tree, config, notes))
     listed = _listed(table, path, tree, kind, config, use, strict)
     return listed._replace(notes=(*notes, *listed.notes))

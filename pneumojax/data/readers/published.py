@@ -76,11 +76,13 @@ class Published(NamedTuple):
 
 
 def _with(table: pd.DataFrame, *dropped: str, **given: object) -> pd.DataFrame:
-    """The table with some columns in place of others. A split that the user has added stays."""
-    if any(columns.holds("splits", name) for name in table.columns):
-        given.pop("split", None)
+    """The table with some columns in place of others. Paths or a split that a user added stay."""
+    kept = table.loc[:, [bare(name) not in dropped for name in table.columns]]
+    for ours in ("path", "split"):
+        if any(columns.holds(columns.OURS[ours], name) for name in kept.columns):
+            given.pop(ours, None)
     found = {name: np.asarray(v, object) for name, v in given.items() if v is not None}
-    return table.loc[:, [bare(n) not in (*dropped, *found) for n in table.columns]].assign(**found)
+    return kept.loc[:, [bare(name) not in found for name in kept.columns]].assign(**found)
 
 
 def _rsna(of: Shipped) -> pd.DataFrame:
@@ -115,7 +117,7 @@ def _covidx(of: Shipped) -> pd.DataFrame:
     side = side_of(of.path)
     folder = {"validation": "val"}.get(side, side)  # A name may recur in another split's folder.
     paths = [f"{folder}/{n}" if of.tree.fitting(f"{folder}/{n}") else n for n in of("path")]
-    return _with(of.table, path=paths, split=[side] * len(paths))
+    return _with(of.table, "path", path=paths, split=[side] * len(paths))
 
 
 def _cohen(of: Shipped) -> pd.DataFrame:
@@ -124,15 +126,18 @@ def _cohen(of: Shipped) -> pd.DataFrame:
     findings = of("finding").map(tidy).str.replace("/", "|").replace(["todo", "unknown"], "")
     # Earlier tables name only the kind of pneumonia, such as COVID-19.
     kinds = ~findings.isin(["", "no finding", "tuberculosis"])
+    paths = (of("folder") + "/" + names).str.lstrip("/")
     table = _with(
         of.table,
         *("filename", "patientid", "finding"),
-        path=(of("folder") + "/" + names).str.lstrip("/"),
+        path=paths,
         patient=of("patientid").str.replace(r"(?<=\d)[a-z]$", "", regex=True),
         findings=findings.mask(kinds, findings + "|pneumonia"),
     )
-    table = of.only(table, of("modality").map(bare).isin(["xray", ""]), "rows that are not X-rays")
-    return of.only(table, map(bool, map(of.tree.fitting, table["path"])), "rows with no file")
+    table = of.only(
+        table, x_rays := of("modality").map(bare).isin(["xray", ""]), "rows that are not X-rays"
+    )
+    return of.only(table, map(bool, map(of.tree.fitting, paths[x_rays])), "rows with no file")
 
 
 def _mimic(of: Shipped) -> pd.DataFrame:
@@ -196,15 +201,14 @@ def is_named(cell: str) -> bool:
 _NAMES = {name for one in SETS for name in one.header}
 
 
-def of_table(table: pd.DataFrame) -> Published | None:
+def of_table(table: pd.DataFrame, config: DataConfig) -> Published | None:
     """The set whose columns these are. A table that a user has made a manifest of is not one."""
     names = set(map(bare, table.columns))
-    has_paths, has_labels = (
-        any(columns.holds(kind, name) for name in names - {"filename", "class"})
-        for kind in ("ids", "labels")
-    )
+    named = {kind for kind, name in columns.chosen_names(config).items() if bare(name) in names}
+    usual = all(any(columns.holds(kind, name) for name in names) for kind in ("ids", "labels"))
+    is_manifest = usual or bool(named & {"ids", "labels"})
     for one in SETS:
-        if names >= {*one.header} and ("path" in one.header or not (has_paths and has_labels)):
+        if names >= {*one.header} and ("path" in one.header or not is_manifest):
             return one
     return None
 

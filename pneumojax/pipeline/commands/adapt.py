@@ -63,7 +63,7 @@ def adapt(
     model = storage.load_model(stored, reading)
     earlier = model.adaptation
     sensitivity = rule.get("sensitivity", model.sensitivity)
-    dataset = local_rows.read(model, source, selection, strict=bool(reading))
+    dataset = local_rows.read(model, source, selection, reading)
     memory, gaps = migration.memory(model.seen, stored, dataset)
     model = dataclasses.replace(model, seen=memory, adaptation=None)
     local = local_rows.divide(model, dataset, other_patients)

@@ -37,7 +37,7 @@ def evaluate(
     target = OutputFolder(out, FILES, report.FIGURE_FILES, (*migration.FILES, results.BY_SEED))
     target.check(overwrite)
     model = storage.load_model(run, reading)
-    dataset = local_rows.read(model, source, selection, strict=bool(reading), use=Use.SCORE)
+    dataset = local_rows.read(model, source, selection, reading, use=Use.SCORE)
     labels = classes.encode(dataset.labels, model.classes)
     memory, gaps = migration.memory(model.seen, run, dataset)
     rows, notes = _unseen(model, memory, dataset, other_patients)

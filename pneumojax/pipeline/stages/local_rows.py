@@ -1,6 +1,7 @@
 """A new site's rows as a stored model reads them, and which of them an adaptation may use."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
@@ -28,9 +29,18 @@ class Local(NamedTuple):
 
 
 def read(
-    model: Model, source: sources.Source, selection: DataConfig, strict: bool, use: Use = Use.TRAIN
+    model: Model,
+    source: sources.Source,
+    selection: DataConfig,
+    reading: Collection[str],
+    use: Use = Use.TRAIN,
 ) -> Dataset:
-    """The source's own selection comes first, and then the model's. Scored rows need labels."""
+    """The source's own selection comes first, and then the model's. Scored rows need labels.
+
+    Args:
+        reading: The settings that were given for this source, and not stored with the model.
+    """
+    strict = not {"data.columns", "data.attributes"}.isdisjoint(reading)
     size, own, loose = model.experiment.network.image_size, model.experiment.data, use != Use.SCORE
     dataset = sources.read(source, size, own, use=use, strict=strict, loose=loose)
     model.check_inputs(dataset)

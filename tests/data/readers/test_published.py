@@ -165,6 +165,8 @@ def test_nih_has_any_finding_its_test_list_and_that_findings_boxes(tmp_path, sav
     np.testing.assert_allclose(data.boxes[2], [[0, 0, 0.5, 0.25]])
     with pytest.raises(InputError, match="Did you mean 'pneumonia'"):
         sources.read(root, 8, DataConfig(finding="pneumonie"))
+    mapped = DataConfig(columns=("path=Image Index", "label=Finding Labels"))
+    assert sources.read(root / "Data_Entry_2017.csv", 8, mapped).labels[1] == "no finding"
     (root / "images_001/images" / names[0]).unlink()
     with pytest.raises(InputError, match=f"(?s)1 of 3 images.*{names[0]}"):
         sources.read(root, 8)
