@@ -11,7 +11,7 @@ import pandas as pd
 
 from pneumojax.core.errors import InputError
 from pneumojax.data import boxes
-from pneumojax.data.annotations import BLANKS, bare
+from pneumojax.data.annotations import BLANKS, bare, tidy
 from pneumojax.data.readers import columns, tables
 from pneumojax.data.readers.locating import Tree
 
@@ -31,7 +31,7 @@ def by_image(table: pd.DataFrame, images: Iterable[str], path: Path) -> dict[str
         if all(cell.lower() in BLANKS for cell in cells):
             continue
         try:
-            numbers = [float(cell.replace(",", ".")) for cell in cells]
+            numbers = [float(tidy(cell).replace(",", ".")) for cell in cells]
         except ValueError:
             numbers = [math.nan]
         if not (all(map(math.isfinite, numbers)) and min(numbers[2:]) > 0):

@@ -25,6 +25,8 @@ class Labelled(NamedTuple):
 def chosen(config: DataConfig, among: Iterable[str]) -> str:
     """The table's own spelling of the finding that is asked for."""
     names, wanted = {bare(name): name for name in among}, config.finding or DEFAULT
+    if not names:
+        raise InputError("The column of findings is empty. Fill it in, or add a `label` column.")
     if bare(wanted) not in names:
         raise unknown("finding", wanted, sorted(map(tidy, names.values())))
     return names[bare(wanted)]
