@@ -3,6 +3,7 @@
 import abc
 import contextlib
 import dataclasses
+import threading
 import warnings
 from typing import Any
 
@@ -19,6 +20,9 @@ from pneumojax.core.steps import Arrays
 from pneumojax.data import Features
 from pneumojax.data.preprocessing.scaling import standardise, standardiser
 
+# scikit-learn is imported late as it is slow, and two threads that import it at once can deadlock.
+_IMPORTING = threading.Lock()
+
 
 class Estimator(abc.ABC):
     """Subclass it as a frozen dataclass whose `estimator` is a tree, a forest, gradient boosting
@@ -30,7 +34,8 @@ class Estimator(abc.ABC):
         """An unfitted scikit-learn classifier."""
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
-        from sklearn.exceptions import ConvergenceWarning
+        with _IMPORTING:
+            from sklearn.exceptions import ConvergenceWarning
 
         state = standardiser(train.vectors)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
@@ -76,7 +81,8 @@ BALANCE = "Weight the rows so that every class counts equally"
 @dataclasses.dataclass(frozen=True)
 class Logistic(Estimator):
     def estimator(self, seed: int) -> Any:
-        from sklearn.linear_model import LogisticRegression
+        with _IMPORTING:
+            from sklearn.linear_model import LogisticRegression
 
         return LogisticRegression(alpha=10, class_weight="balanced", max_iter=300)
 
@@ -107,7 +113,8 @@ class Tree(Estimator):
     balance: bool = setting(True, BALANCE)
 
     def estimator(self, seed: int) -> Any:
-        from sklearn.tree import DecisionTreeClassifier
+        with _IMPORTING:
+            from sklearn.tree import DecisionTreeClassifier
 
         return DecisionTreeClassifier(
             max_depth=self.depth, class_weight=_weighting(self.balance), random_state=seed
@@ -121,7 +128,8 @@ class Forest(Estimator):
     balance: bool = setting(True, BALANCE)
 
     def estimator(self, seed: int) -> Any:
-        from sklearn.ensemble import RandomForestClassifier
+        with _IMPORTING:
+            from sklearn.ensemble import RandomForestClassifier
 
         return RandomForestClassifier(
             self.trees,
@@ -139,7 +147,8 @@ class Boosting(Estimator):
     depth: int = setting(5, "Most levels of a tree", 1)
 
     def estimator(self, seed: int) -> Any:
-        from sklearn.ensemble import GradientBoostingClassifier
+        with _IMPORTING:
+            from sklearn.ensemble import GradientBoostingClassifier
 
         return GradientBoostingClassifier(
             n_estimators=self.rounds,
@@ -161,7 +170,8 @@ class SVM:
     balance: bool = setting(True, BALANCE)
 
     def fit(self, train: Features, labels: np.ndarray, key: Array) -> Arrays:
-        from sklearn import linear_model, model_selection, multiclass, svm
+        with _IMPORTING:
+            from sklearn import linear_model, model_selection, multiclass, svm
 
         state = standardiser(train.vectors)
         x, weighting = standardise(state, train.vectors), _weighting(self.balance)

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import jax
 import numpy as np
 import pytest
@@ -91,3 +94,20 @@ def test_an_estimator_that_the_arrays_would_misread_is_refused(kind, rows):
 
     with pytest.raises(InputError, match="cannot be stored"):
         Other().fit(*rows[:2], KEY)
+
+
+def test_threads_may_be_the_first_to_fit():
+    script = """
+import jax, numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from pneumojax.classifiers import SVM, Softmax
+from pneumojax.data import Features
+
+names, labels = np.arange(40).astype(str), np.arange(40) % 2
+rows = Features(np.float32(np.c_[labels, range(40)]), None, names, names, names)
+steps, key = [SVM(), Softmax()], jax.random.key(0)
+with ThreadPoolExecutor(2) as threads:
+    assert all(threads.map(lambda step: step.fit(rows, labels, key), steps))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
