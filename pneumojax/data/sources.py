@@ -149,8 +149,8 @@ def _read_one(source: OneSource, how: Reading) -> Dataset:
     name = path.resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
-    if discovery.find_manifest(path, how.config):
-        listed = manifests.read_manifest(path, how.config, how.use, how.strict)
+    if tables := discovery.tables_of(path, how.config):
+        listed = manifests.read_manifest(tables, how.config, how.use, how.strict)
         return building.from_files(listed, name, how)
     if path.is_dir():
         return building.from_files(folders.read_folder(path, how.config), name, how)
@@ -191,10 +191,10 @@ def _read_loose(inputs: Unlabelled, how: Reading) -> Dataset:
             if len(given) > 1:
                 raise InputError(f"Give {item} alone, not among other paths.")
             return _read_one(item, how)
-        if discovery.find_manifest(path, how.config):
+        if tables := discovery.tables_of(path, how.config):
             if len(given) == 1:
                 return _read_one(item, how)
-            listed = manifests.read_manifest(path, how.config, how.use, how.strict).files
+            listed = manifests.read_manifest(tables, how.config, how.use, how.strict).files
             files |= {file.as_posix(): file for file in listed}
         elif path.is_dir():
             images, unread, others = walking.files_below(path)

@@ -45,46 +45,44 @@ class _Row(NamedTuple):
 
 def expanded(listed: Listing) -> Expanded:
     rows, blank = list[_Row](), 0
+    paths = [path.absolute() for path in listed.files]
+    parts = [file_and_slice(path) for path in paths]
+    distinct = list(dict.fromkeys(file for file, _ in parts))
     with ThreadPoolExecutor(images.THREADS) as threads:
-        paths = [path.absolute() for path in listed.files]
-        parts = [file_and_slice(path) for path in paths]
-        distinct = list(dict.fromkeys(file for file, _ in parts))
         facts = dict(zip(distinct, threads.map(_inspected, distinct), strict=True))
-        read = _volumes(
-            {file: digest for file, (digest, kind) in facts.items() if kind == "volume"}
-        )
-        for source, (file, number) in enumerate(parts):
-            digest, kind = facts[file]
-            if kind == "folder" and (inside := _inside(file)):
-                own = expanded(
-                    Listing(inside, {"ids": [p.relative_to(file).as_posix() for p in inside]})
+    read = _volumes({file: digest for file, (digest, kind) in facts.items() if kind == "volume"})
+    for source, (file, number) in enumerate(parts):
+        digest, kind = facts[file]
+        if kind == "folder" and (inside := _inside(file)):
+            own = expanded(
+                Listing(inside, {"ids": [p.relative_to(file).as_posix() for p in inside]})
+            )
+            scan = f"scan-{fingerprint(sorted(own.hashes))[:12]}"
+            each = zip(own.listed.annotations["ids"], own.hashes, own.pictures, strict=True)
+            rows += [
+                _Row(source, f"/{name}", own_hash, picture, scan)
+                for name, own_hash, picture in each
+            ]
+        elif isinstance(volume := read.get(file), volumes.Volume):
+            count = len(volume.blank)
+            if number is not None and number >= count:
+                raise InputError(f"{file} has slices 0 to {count - 1}, and none is {number}.")
+            kept = [n for n in range(count) if not volume.blank[n]]
+            blank += (count - len(kept)) * (number is None)
+            rows += [
+                _Row(
+                    source,
+                    f"#{n}" * (number is None),
+                    f"{volume.folder.name}#{n:05d}",
+                    functools.partial(volume.picture, n),
+                    f"scan-{digest[:12]}",
                 )
-                scan = f"scan-{fingerprint(sorted(own.hashes))[:12]}"
-                each = zip(own.listed.annotations["ids"], own.hashes, own.pictures, strict=True)
-                rows += [
-                    _Row(source, f"/{name}", own_hash, picture, scan)
-                    for name, own_hash, picture in each
-                ]
-            elif isinstance(volume := read.get(file), volumes.Volume):
-                count = len(volume.blank)
-                if number is not None and number >= count:
-                    raise InputError(f"{file} has slices 0 to {count - 1}, and none is {number}.")
-                kept = [n for n in range(count) if not volume.blank[n]]
-                blank += (count - len(kept)) * (number is None)
-                rows += [
-                    _Row(
-                        source,
-                        f"#{n}" * (number is None),
-                        f"{volume.folder.name}#{n:05d}",
-                        functools.partial(volume.picture, n),
-                        f"scan-{digest[:12]}",
-                    )
-                    for n in (kept if number is None else [number])
-                ]
-            elif volume:
-                rows.append(_Row(source, "", digest + volume, functools.partial(_refuse, volume)))
-            else:
-                rows.append(_Row(source, "", digest, functools.partial(decoding.decode, file)))
+                for n in (kept if number is None else [number])
+            ]
+        elif volume:
+            rows.append(_Row(source, "", digest + volume, functools.partial(_refuse, volume)))
+        else:
+            rows.append(_Row(source, "", digest, functools.partial(decoding.decode, file)))
     taken = listed.take(sources := np.array([row.source for row in rows], int))
     ids = [
         name.rstrip("/") + row.ending

@@ -15,7 +15,6 @@ from pneumojax.data.readers import (
     arrays,
     box_tables,
     columns,
-    discovery,
     finding_labels,
     published,
     tables,
@@ -29,13 +28,13 @@ SWALLOWED_ROW = re.compile(
 FRONTAL = ("ap", "pa", "frontal", "")
 
 
-def read_manifest(place: Path, config: DataConfig, use: Use, strict: bool) -> Listing:
-    """The rows of the tables that a path names. Ids are paths, with forward slashes.
+def read_manifest(paths: list[Path], config: DataConfig, use: Use, strict: bool) -> Listing:
+    """The rows of the tables that `discovery.tables_of` finds. Ids have forward slashes.
 
     Args:
         strict: Whether each column that `config.columns` names must be there.
     """
-    chosen, paths = columns.chosen_names(config).values(), discovery.tables_of(place, config)
+    chosen = columns.chosen_names(config).values()
 
     def known(name: str) -> bool:
         ours = any(columns.holds(column, name) for column in columns.NAMES)

@@ -56,9 +56,9 @@ def _with_own_negative(model: Model, dataset: Dataset) -> Dataset:
     known = absent in model.classes or absent in classes.merges(model.experiment.data.merge)
     if known or len(others) > 1 or absent not in dataset.labels:
         return dataset
-    labels = np.where(dataset.labels == absent, other := others.pop(), dataset.labels)
-    if not classes.is_negative(other, model.classes):
+    if not classes.is_negative(other := others.pop(), model.classes):
         return dataset
+    labels = np.where(dataset.labels == absent, other, dataset.labels)
     return dataclasses.replace(dataset, labels=labels).noting(
         f"The class {absent!r} is scored as the model's {other!r}, and may hold other diseases."
     )
