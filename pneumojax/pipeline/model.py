@@ -77,6 +77,11 @@ class Model:
     graph_encoder: GraphEncoder | None = dataclasses.field(default=None, repr=False)
     adaptation: Adaptation | None = dataclasses.field(default=None, repr=False)
 
+    @property
+    def memories(self) -> list[Seen]:
+        """Of its training, and of any adaptation."""
+        return [self.seen, *([self.adaptation.seen] if self.adaptation else [])]
+
     def predict(
         self,
         inputs: sources.Unlabelled,

@@ -98,9 +98,10 @@ def _values(key: str, given: Iterable[Any]) -> list[Any]:
 
 
 def _joined(key: str, value: str) -> str:
-    """Inside one value, `+` joins the items of a list."""
-    lists: tuple[str, ...] = ("transforms", "network.hidden", "graph.attributes")
-    lists += ("data.classes", "data.sites", "data.ignore", "data.attributes")
+    """Inside one value, `+` joins the items of a list. In a merge, it joins classes."""
+    if "+" not in value or key == "data.merge":
+        return value
+    lists = {entry.key for entry in settings.walk(defaults()) if isinstance(entry.value, tuple)}
     return re.sub(r"\+(?=[^+])", ",", value) if key in lists else value
 
 

@@ -1,5 +1,6 @@
 """Scoring a stored model on another labelled set."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -40,12 +41,12 @@ def evaluate(
     dataset = local_rows.read(model, source, selection, reading, use=Use.SCORE)
     labels = classes.encode(dataset.labels, model.classes)
     memory, gaps = migration.memory(model.seen, run, dataset)
-    rows, notes = _unseen(model, memory, dataset, other_patients)
+    model = dataclasses.replace(model, seen=memory)
+    rows, notes = _unseen(model, dataset, other_patients)
     trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
     notes += exposure.notes(exposure.recorded(trained), dataset, rows)
-    memories = [memory, *([model.adaptation.seen] if model.adaptation else [])]
-    if met := np.any([seen.in_graph(own, dataset) for own in memories], 0)[rows].sum():
+    if met := np.any([seen.in_graph(own, dataset) for own in model.memories], 0)[rows].sum():
         notes.append(
             f"{met} of the {len(rows)} scored rows are in the model's graph, without their labels. "
             "Images that it has never met may score a little differently."
@@ -100,11 +101,9 @@ def _outputs(model: Model, scored: Dataset) -> list[dict[str, decision.Decided]]
     ]
 
 
-def _unseen(
-    model: Model, memory: seen.Seen, dataset: Dataset, other_patients: bool
-) -> tuple[np.ndarray, list[str]]:
+def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
     """The rows that share no image and no patient with what the model was fitted on."""
-    free, notes = seen.unseen(memory, dataset, other_patients)
+    free, notes = seen.unseen(model.seen, dataset, other_patients)
     if model.adaptation:  # A site that needs `other_patients` must still not be scored on these.
         local = free & np.logical_or(*seen.overlap(model.adaptation.seen, dataset))
         free &= ~local

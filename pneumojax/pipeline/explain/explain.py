@@ -17,7 +17,7 @@ from pneumojax.core.errors import InputError, unknown
 from pneumojax.data import Dataset, boxes, sources
 from pneumojax.data.annotations import tidy
 from pneumojax.data.classes import encode
-from pneumojax.pipeline import storage
+from pneumojax.pipeline import migration, storage
 from pneumojax.pipeline.description import describe
 from pneumojax.pipeline.explain import heat, located, neighbors
 from pneumojax.pipeline.model import Model
@@ -88,6 +88,7 @@ def explain(
         if boxes.counts(dataset.boxes).any():  # They mark the disease, whichever class is called.
             disease = model.positive if target is None else wanted[0]
             maps = found.maps[:, wanted.index(disease)]
+            model = dataclasses.replace(model, seen=migration.memory(model.seen, run, dataset)[0])
             scores, summary = located.scored(model, dataset, maps, found.centers, fold)
             table, localised = table.join(scores), {"class": disease} | summary
         found = found._replace(maps=found.maps[np.arange(len(dataset)), encode(explained, wanted)])
