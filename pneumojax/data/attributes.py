@@ -22,8 +22,8 @@ YEARS = {"m": 1 / 12, "w": 7 / 365.25, "d": 1 / 365.25}
 SPELLINGS = {
     "sex": {"male": "m|male|man|boy", "female": "f|female|woman|girl", "other": "o|other"},
     "view": {
-        "ap": r"aps?(\W.*)?|antero\W?posterior.*",
-        "pa": r"pa(\W.*)?|postero\W?anterior.*",
+        "ap": r"a\W?ps?([\W_].*)?|antero\W?posterior.*",
+        "pa": r"p\W?a([\W_].*)?|postero\W?anterior.*",
         "lateral": r"l|ll|rl|lat|.*lateral.*",
     },
 }
@@ -51,7 +51,7 @@ def spelt(name: str, values: Sequence[str]) -> list[str]:
 
 def band(age: str) -> str:
     """Of `58`, `058y`, `6 months` or `50s`. A range that spans bands stays a band of its own."""
-    if found := re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(?:y\w*|y/o|([mwd])[a-z]*)?(?: old)?", age):
+    if found := re.fullmatch(r"(\d+(?:[.,]\d+)?) ?(?:y[\w./]*|([mwd])[a-z]*)?(?: old)?", age):
         low = high = float(found[1].replace(",", ".")) * YEARS.get(found[2], 1)
     elif found := re.fullmatch(r"[(\[]?(\d+) ?(?:-|–|to|,) ?(\d+)(?:[)\]]| ?y\w*)?", age):
         low, high = map(int, found.groups())

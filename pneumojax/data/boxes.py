@@ -9,6 +9,8 @@ from pneumojax.core.errors import InputError
 
 FILE = "boxes.csv"
 COLUMNS = ("x", "y", "width", "height")
+UNITS = "Give x, y, width and height in the pixels of the image's file."
+MOST_OVERSHOOT = 0.1  # Of an image's side. More shows that a box was drawn on a larger picture.
 
 
 def as_fractions(
@@ -31,12 +33,15 @@ def as_fractions(
     sides = shapes[:, ::-1]
     if frame and any((corners > sides[row] + 1).any() for row, corners in drawn.items()):
         sides = np.full_like(sides, frame)
+    if drawn and all((np.diff(corners, axis=1) < 1.001).all() for corners in drawn.values()):
+        raise InputError(f"No box is larger than a pixel, as if they were fractions. {UNITS}")
     for row, corners in drawn.items():
         inside = (corners / sides[row]).clip(0, 1)
-        if (np.diff(inside, axis=1) <= 0).any():
+        overshoot = abs(corners / sides[row] - inside).max()
+        if overshoot > MOST_OVERSHOOT or (np.diff(inside, axis=1) <= 0).any():
             raise InputError(
-                f"A box of {ids[row]} lies outside its {sides[row][0]} × {sides[row][1]} pixels. "
-                "Give x, y, width and height in the pixels of the image's file."
+                f"A box of {ids[row]} reaches outside its {sides[row][0]} × {sides[row][1]} "
+                f"pixels. {UNITS}"
             )
         found[row] = inside.reshape(-1, 4)
     return found

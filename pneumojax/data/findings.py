@@ -34,7 +34,7 @@ def cheap_findings(dataset: Dataset, fitted: np.ndarray) -> list[str]:
     for name, values in properties.items():
         if example := _giveaway(values, data.labels, groups):
             found.append(f"The {name} predicts the label, and a model can learn that: {example}.")
-    return [*found, "`pneumojax audit` shows these faults of the data in full."] if found else []
+    return [*found, "The command audit shows these faults of the data in full."] if found else []
 
 
 def file_kinds(dataset: Dataset) -> np.ndarray:

@@ -148,5 +148,5 @@ def test_explain_scores_maps_against_boxes_of_rows_that_were_not_fitted_on(tmp_p
     )
     assert "centre" in visit(found.report).locator("#localisation").inner_text()
     table.assign(x=500).to_csv(tmp_path / "boxes.csv", index=False)
-    with pytest.raises(InputError, match="lies outside its 64 × 48 pixels"):
+    with pytest.raises(InputError, match="reaches outside its 64 × 48 pixels"):
         pneumojax.explain(tmp_path / "run", tmp_path, tmp_path / "again")

@@ -198,6 +198,8 @@ def _readable(dataset: Dataset, failures: np.ndarray, config: DataConfig) -> Dat
             + listing(lines, 10 if bad.all() and len(bad) > 200 else MOST_NAMED)
         )
     skipped = tuple(zip(dataset.ids[bad].tolist(), failures[bad].tolist(), strict=True))
+    named = ", ".join(name for name, _ in skipped[:MOST_NAMED])
+    others = " and others, which an audit lists" * (len(skipped) > MOST_NAMED)
     return dataclasses.replace(dataset.take(np.flatnonzero(~bad)), skipped=skipped).noting(
-        f"Skipped {bad.sum()} unreadable images: {', '.join(name for name, _ in skipped)}."
+        f"Skipped {bad.sum()} unreadable images: {named}{others}."
     )

@@ -23,7 +23,7 @@ def tables_of(path: Path, config: DataConfig) -> list[Path]:
             return []
         # COVIDx's list of training rows goes with those of its other splits.
         ending = re.fullmatch("train(.*)", tables.stem(path))
-        if ending and published.read_list(path) is not None:
+        if ending and published.is_list(path):
             stems = f"(val(id)?|test){re.escape(ending[1])}"
             return [path, *tables_in(path.parent, stems, config)]
         return [path]
@@ -35,7 +35,12 @@ def tables_of(path: Path, config: DataConfig) -> list[Path]:
 def _shipped(folder: Path, config: DataConfig, depth: int = 0) -> list[Path]:
     """A public set's tables, also inside the folders that a download wraps it in."""
     stems = "|".join(one.stems for one in (*published.SETS, published.LISTS))
-    if found := [path for path in tables_in(folder, stems, config) if _is_shipped(path, config)]:
+    named = tables_in(folder, stems, config)
+    if any(map(published.is_list, named)):  # One that does not read as a list must not go unseen.
+        found = list(filter(published.is_named_as_list, named))
+    else:
+        found = [path for path in named if _is_shipped(path, config)]
+    if found:
         # Another edition of a table, such as train_cheXbert.csv, has a longer name.
         sides: dict[str, Path] = {}
         for path in found:
@@ -54,8 +59,6 @@ def _shipped(folder: Path, config: DataConfig, depth: int = 0) -> list[Path]:
 
 
 def _is_shipped(path: Path, config: DataConfig) -> bool:
-    if published.read_list(path) is not None:
-        return True
     try:
         return bool(
             published.of_table(tables.read_table(path, published.is_named, rows=100), config)

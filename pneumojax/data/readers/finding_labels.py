@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.core.errors import InputError, unknown
-from pneumojax.data.annotations import bare, tidy
+from pneumojax.data.annotations import BLANKS, bare, tidy
 from pneumojax.data.config import DataConfig
 
 DEFAULT = "pneumonia"
 MARKS = {"1": 1, "true": 1, "yes": 1, "-1": -1, "0": 0, "false": 0, "no": 0, "": 0}
+UNSAID = BLANKS - {"none", "-"}  # Among findings, those two say that there is none.
 APART = r"[|;,]"
 
 
@@ -54,11 +55,14 @@ def of_table(
     free = free.loc[:, ~free.columns.duplicated()]
     if "labels" in at:
         given = table.iloc[:, at["labels"]]
-        return _from_lists(given, config, False) if config.finding and _has_lists(given) else None
+        asked = config.finding and (
+            _has_lists(given) or bare(config.finding) in map(bare, given.unique())
+        )
+        return _from_lists(given, config, False, source) if asked else None
     for name in free.columns:
         named = re.fullmatch("findings?(labels?)?", bare(name))
         if named and (public or config.finding or _has_lists(free[name])):
-            return _from_lists(free[name], config, public)
+            return _from_lists(free[name], config, public, source)
     wanted = bare(config.finding or DEFAULT)
     marks = [
         n for n in free.columns if bare(n) == wanted or {*map(tidy, free[n].unique())} <= {*MARKS}
@@ -78,7 +82,9 @@ def _note(finding: str) -> str:
 
 def _from_marks(column: pd.Series, config: DataConfig, source: str) -> Labelled:
     """From a finding's own column, of 1, 0, -1 or a blank."""
-    marks = column.map({cell: MARKS.get(tidy(cell)) for cell in column.unique()})
+    # R saves a blank as NA, and a German spreadsheet saves 1.0 as 1,0.
+    plain = {cell: re.sub("^nan?$", "", tidy(cell.replace(",", "."))) for cell in column.unique()}
+    marks = column.map({cell: MARKS.get(text) for cell, text in plain.items()})
     if len(wrong := column[marks.isna()]):
         raise InputError(
             f"Line {wrong.index[0]} of {source} has {wrong.iloc[0]!r} under {column.name}. Use 1, "
@@ -87,21 +93,33 @@ def _from_marks(column: pd.Series, config: DataConfig, source: str) -> Labelled:
     present, doubt = (marks == 1).to_numpy(), (marks == -1).to_numpy()
     found = labels(str(column.name), present | (doubt & (config.uncertain == "positive")))
     note = _note(str(column.name))
-    if doubt.any() or (column == "").any():
+    if doubt.any() or "" in plain.values():
         fate = "left out" if config.uncertain == "drop" else f"counted as {config.uncertain}"
         note += f" A blank counts as negative, and {doubt.sum()} uncertain rows are {fate}"
         note += " (data.uncertain)."
     return Labelled(found, ~doubt | (config.uncertain != "drop"), note)
 
 
-def _from_lists(column: pd.Series, config: DataConfig, drop_blanks: bool) -> Labelled:
-    """From cells such as `Effusion|Pneumonia`. A blank cell gives no label."""
+def _from_lists(column: pd.Series, config: DataConfig, public: bool, source: str) -> Labelled:
+    """From cells such as `Effusion|Pneumonia`. A blank gives no label, or if `public` no row."""
     parts = {
         cell: [part.strip(" '\"[]()") for part in re.split(APART, cell)] for cell in column.unique()
     }
     finding = chosen(config, sorted({part for own in parts.values() for part in own if part}))
     present = column.map({cell: bare(finding) in map(bare, own) for cell, own in parts.items()})
-    blank = (column == "").to_numpy()
+    unclear = {cell: any(_narrows(part, finding) for part in own) for cell, own in parts.items()}
+    if not public and len(wrong := column[column.map(unclear) & ~present]):
+        raise InputError(
+            f"Line {wrong.index[0]} of {source} has {wrong.iloc[0]!r}, which may or may not mean "
+            f"{finding}. If it does, add it as a finding of its own: {wrong.iloc[0]}|{finding}."
+        )
+    blank = column.map({cell: tidy(cell) in UNSAID for cell in parts}).to_numpy(bool)
     found = np.where(blank, "", labels(finding, present.to_numpy(bool))).tolist()
-    more = f" Left out {blank.sum()} rows with no label." * bool(drop_blanks and blank.any())
-    return Labelled(found, ~(blank & drop_blanks), _note(finding) + more)
+    more = f" Left out {blank.sum()} rows with no label." * bool(public and blank.any())
+    return Labelled(found, ~(blank & public), _note(finding) + more)
+
+
+def _narrows(other: str, finding: str) -> bool:
+    """Whether another finding's name holds this one's, as `viral pneumonia` does."""
+    holds = re.search(rf"(?<![^\W_]){re.escape(tidy(finding))}(?![^\W_])", tidy(other))
+    return bool(holds) and not re.fullmatch(f"(no[nt]?)?{bare(finding)}", bare(other))

@@ -41,25 +41,41 @@ def read_manifest(paths: list[Path], config: DataConfig, use: Use, strict: bool)
         return ours or tidy(name) in chosen or published.is_named(name)
 
     tree, notes, parts = Tree(paths[0].parent), list[str](), []
+    lists = any(map(published.is_list, paths))
     for path in paths:
-        lines = published.read_list(path)
-        table = tables.read_table(path, known) if lines is None else lines
-        kind = published.of_table(table, config) if lines is None else published.LISTS
+        table = published.read_list(path) if lists else tables.read_table(path, known)
+        kind = published.LISTS if lists else published.of_table(table, config)
         _check_rows(table, path)
         if kind:
             table = kind.manifest(published.Shipped(table, path, tree, config, notes))
         if len(paths) > 1 and not any(columns.holds("splits", name) for name in table.columns):
             table = table.assign(split=published.side_of(path))
         parts.append(table)
-    table = pd.concat(parts).fillna("") if len(parts) > 1 else table
-    listed = _listed(table, paths[0], tree, kind, config, use, strict)
-    drawn = [] if kind else published.tables_in(tree.root, "boxes", config)
-    if drawn and paths[0] not in drawn:
+    table = _stacked(parts, paths, config, use) if len(parts) > 1 else table
+    listed = _listed(table, paths[0], tree, kind, config, use, strict, notes)
+    drawn = published.tables_in(tree.root, "boxes", config)
+    if drawn and paths[0] not in drawn and "boxes" not in listed.annotations:
         listed.annotations["boxes"], more = box_tables.read(
             drawn[0], listed.annotations["ids"], tree
         )
-        notes += more
-    return listed._replace(notes=(*notes, *listed.notes))
+        return listed._replace(notes=(*listed.notes, *more))
+    return listed
+
+
+def _stacked(
+    parts: list[pd.DataFrame], paths: list[Path], config: DataConfig, use: Use
+) -> pd.DataFrame:
+    """A set's tables as one. A column that one lacks is blank, which for a finding means absent."""
+    spelling = {bare(name): name for part in parts for name in part.columns}
+    finding = bare(config.finding or finding_labels.DEFAULT)
+    for part, path in zip(parts, paths, strict=True):
+        if use.reads_labels and finding in spelling.keys() - set(map(bare, part.columns)):
+            raise InputError(
+                f"{path} has no column {spelling[finding]}. To pass the table over, add --set "
+                f"{columns.ignoring(path.name)}."
+            )
+    alike = (part.rename(columns=lambda name: spelling[bare(name)]) for part in parts)
+    return pd.concat(part.loc[:, ~part.columns.duplicated()] for part in alike).fillna("")
 
 
 def read_frame(frame: pd.DataFrame, config: DataConfig, use: Use, strict: bool) -> Listing:
@@ -70,8 +86,7 @@ def read_frame(frame: pd.DataFrame, config: DataConfig, use: Use, strict: bool) 
     _check_rows(table, path)
     if kind := published.of_table(table, config):
         table = kind.manifest(published.Shipped(table, path, tree, config, notes))
-    listed = _listed(table, path, tree, kind, config, use, strict)
-    return listed._replace(notes=(*notes, *listed.notes))
+    return _listed(table, path, tree, kind, config, use, strict, notes)
 
 
 def _listed(
@@ -82,8 +97,9 @@ def _listed(
     config: DataConfig,
     use: Use,
     strict: bool,
+    earlier_notes: list[str],
 ) -> Listing:
-    at, notes = _positions(table, path, config, strict), []
+    at, notes = _positions(table, path, config, strict), [*earlier_notes]
     for line in table.index[table.iloc[:, at["ids"]] == ""]:
         raise InputError(f"Line {line} of {path} has no path. Give it one, or remove it.")
     if (repeated := table.duplicated()).any():

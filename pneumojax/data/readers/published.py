@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from pneumojax.core.errors import InputError
-from pneumojax.data.annotations import bare, split_name, tidy
+from pneumojax.data.annotations import BLANKS, bare, split_name, tidy
 from pneumojax.data.config import DataConfig
 from pneumojax.data.readers import box_tables, columns, finding_labels, tables
 from pneumojax.data.readers.locating import Tree
@@ -86,6 +86,8 @@ def _with(table: pd.DataFrame, *dropped: str, **given: object) -> pd.DataFrame:
 
 
 def _rsna(of: Shipped) -> pd.DataFrame:
+    for line in of.table.index[of("target").map(tidy).isin(BLANKS)]:
+        raise InputError(f"Line {line} of {of.path} has no Target. Give it 0 or 1, or remove it.")
     ids, boxes = of("patientid"), box_tables.by_image(of.table, of("patientid"), of.path)
     kinds = of.joined(r"stage_\d_detailed_class_info", "patientid", "class", ids)
     subtypes = None if kinds is None else [RSNA_CLASSES.get(bare(kind), kind) for kind in kinds]
@@ -122,25 +124,44 @@ def _covidx(of: Shipped) -> pd.DataFrame:
 
 def _cohen(of: Shipped) -> pd.DataFrame:
     """Also Figure 1's and Actualmed's, which copy its columns."""
-    names = of("filename").where(of("filename") != "", of("patientid"))
-    findings = of("finding").map(tidy).str.replace("/", "|").replace(["todo", "unknown"], "")
+    names = of("patientid")
+    for column in ("imagename", "filename"):
+        names = of(column).mask(of(column).map(tidy).isin(BLANKS), names)
+    findings = of("finding").map(tidy).replace([*BLANKS, "todo"], "").str.replace("/", "|")
     # Earlier tables name only the kind of pneumonia, such as COVID-19.
-    kinds = ~findings.isin(["", "no finding", "tuberculosis"])
+    kinds = ~findings.isin(["", "no finding", "normal", "tuberculosis"])
     paths = (of("folder") + "/" + names).str.lstrip("/")
     table = _with(
         of.table,
-        *("filename", "patientid", "finding"),
+        *("filename", "imagename", "patientid", "finding"),
         path=paths,
         patient=of("patientid").str.replace(r"(?<=\d)[a-z]$", "", regex=True),
         findings=findings.mask(kinds, findings + "|pneumonia"),
     )
-    table = of.only(
-        table, x_rays := of("modality").map(bare).isin(["xray", ""]), "rows that are not X-rays"
-    )
+    x_rays = of("modality").map(bare).isin(["xray", *map(bare, BLANKS)])
+    table = of.only(table, x_rays, "rows that are not X-rays")
     return of.only(table, map(bool, map(of.tree.fitting, paths[x_rays])), "rows with no file")
 
 
 def _mimic(of: Shipped) -> pd.DataFrame:
+    """Joined with its metadata, as users often keep it, the table has a row for each image."""
+    names = [bare(name) for name in of.table.columns]
+    if naming := [name for name in names if columns.holds("ids", name) or name == "dicomid"]:
+        table, paths = of.table, of("dicomid" if "dicomid" in naming else naming[0]).tolist()
+    else:
+        table, paths = _mimic_images(of)
+    images = [path.replace("\\", "/").rpartition("/")[2].partition(".")[0] for path in paths]
+    views: pd.Series | None
+    if "viewposition" in names:
+        views = tables.column(table, "viewposition")
+    elif (views := of.joined("mimic-cxr-.*-metadata", "dicomid", "viewposition", images)) is None:
+        of.notes.append("MIMIC's table of metadata is not there, so lateral views are kept.")
+    split = of.joined("mimic-cxr-.*-split", "dicomid", "split", images)
+    return _with(table, "studyid", "dicomid", "viewposition", path=paths, view=views, split=split)
+
+
+def _mimic_images(of: Shipped) -> tuple[pd.DataFrame, list[str]]:
+    """Each study's row, repeated for each of its files, and those."""
     studies = collections.defaultdict(list)
     for file in of.tree.files:
         if found := re.search(r"(?:^|/)s(\d+)/[^/]+\.(?:jpe?g|png|dcm)$", file, re.IGNORECASE):
@@ -148,13 +169,7 @@ def _mimic(of: Shipped) -> pd.DataFrame:
     numbers = zip(of("subjectid").map(tidy), of("studyid").map(tidy), strict=True)
     files = [studies.get(s) or [f"files/p{p[:2]}/p{p}/s{s}"] for p, s in numbers]
     table = of.table.iloc[np.arange(len(files)).repeat([len(own) for own in files])]
-    paths = [file for own in files for file in own]
-    images = [path.rpartition("/")[2].partition(".")[0] for path in paths]
-    views = of.joined("mimic-cxr-.*-metadata", "dicomid", "viewposition", images)
-    if views is None:
-        of.notes.append("MIMIC's table of metadata is not there, so lateral views are kept.")
-    split = of.joined("mimic-cxr-.*-split", "dicomid", "split", images)
-    return _with(table, "studyid", path=paths, view=views, split=split)
+    return table, [file for own in files for file in own]
 
 
 def _chexpert(of: Shipped) -> pd.DataFrame:
@@ -213,18 +228,29 @@ def of_table(table: pd.DataFrame, config: DataConfig) -> Published | None:
     return None
 
 
-def read_list(path: Path) -> pd.DataFrame | None:
+def is_named_as_list(path: Path) -> bool:
+    return bool(re.fullmatch(LISTS.stems, tables.stem(path))) and path.suffix.lower() == ".txt"
+
+
+def is_list(path: Path) -> bool:
+    """Whether this begins as one of COVIDx's lists does."""
+    first = next(iter(_lines(path).values()), "") if is_named_as_list(path) else ""
+    return bool(COVIDX.fullmatch(first))
+
+
+def _lines(path: Path) -> dict[int, str]:
+    lines = (line.replace('"', "").strip() for line in tables.text_of(path).splitlines())
+    return {number: line for number, line in enumerate(lines, 1) if line}
+
+
+def read_list(path: Path) -> pd.DataFrame:
     """One of COVIDx's lists, which have no header, and spaces both between and within cells."""
-    if not re.fullmatch(LISTS.stems, tables.stem(path)) or path.suffix.lower() != ".txt":
-        return None
-    lines = {n: line for n, line in enumerate(tables.text_of(path).splitlines(), 1) if line.strip()}
-    rows = {n: COVIDX.fullmatch(line.strip()) for n, line in lines.items()}
-    if not next(iter(rows.values()), None):
-        return None
+    lines = _lines(path)
+    rows = {n: COVIDX.fullmatch(line) for n, line in lines.items()}
     for number in (number for number, row in rows.items() if not row):
         raise InputError(
             f"Line {number} of {path} reads {lines[number][:80]!r}. COVIDx's lines hold a patient, "
-            "a file, a label and a source."
+            "a file, a label and a source, with no header."
         )
     cells = [row.groups("") for row in rows.values() if row]
     return pd.DataFrame(cells, list(rows), list(COVIDX_COLUMNS), object)

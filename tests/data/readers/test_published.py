@@ -317,3 +317,87 @@ def test_the_real_excerpts(real_data, tmp_path, name, counts, drawn):
     before, after = (sources.read(s, 8) for s in (real_data / "as_shipped" / name, found.cleaned))
     assert list(before.attributes) == list(after.attributes)
     np.testing.assert_allclose(np.vstack(before.boxes), np.vstack(after.boxes), atol=1e-4)
+
+
+def test_a_sets_tables_may_spell_a_finding_differently_but_not_lack_it(tmp_path, save):
+    names = [f"{s}/patient0000{n}/study1/view1_frontal.jpg" for n, s in enumerate(SIDES)]
+    pictures(tmp_path, *names)
+    save(tmp_path / "train.csv", "Path,Frontal/Lateral,Pneumonia", f"{names[0]},Frontal,NA")
+    save(tmp_path / "valid.csv", "path,Frontal/Lateral,pneumonia", f"{names[1]},Frontal,1")
+    assert list(sources.read(tmp_path, 8).labels) == ["no pneumonia", "pneumonia"]
+    save(tmp_path / "test.csv", "Path,Frontal/Lateral", f"{names[2]},Frontal")
+    with pytest.raises(InputError, match=r"(?i)test\.csv has no column pneumonia"):
+        sources.read(tmp_path, 8)
+    assert len(sources.read(tmp_path, 8, DataConfig(ignore=("test.csv",)))) == 2
+    assert len(sources.read_unlabelled(tmp_path, 8)) == 3
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"), [("dicom_id,ViewPosition", "{0},{1}"), ("path", "files/p1/s5/{0}.jpg")]
+)
+def test_mimic_with_a_row_for_each_image(tmp_path, save, header, cells):
+    pictures(tmp_path, *(f"files/p1/s5/{name}.jpg" for name in ("aa", "bb", "unlisted")))
+    if header == "path":
+        save(tmp_path / "mimic-cxr-2.0.0-metadata.csv", "dicom_id,ViewPosition", "aa,PA", "bb,LL")
+    rows = (f"{cells.format(*own)},1,5,,1.0" for own in (("aa", "PA"), ("bb", "LATERAL")))
+    table = save(tmp_path / "t.csv", f"{header},subject_id,study_id,No Finding,Pneumonia", *rows)
+    assert list(sources.read(table, 8).ids) == ["files/p1/s5/aa.jpg"]
+    assert described(sources.read(table, 8, DataConfig(views="all")), "view") == ["pa", "lateral"]
+
+
+def test_actualmed_names_its_images_and_r_writes_its_blanks(tmp_path, save):
+    lines = (
+        "patientid,offset,finding,view,modality,imagename",
+        "ANON1,NA,COVID-19,AP_supine,NA,CR.1.2.a.png",
+        "ANON2,NA,Normal,P-A,X-ray,CR.1.2.b.png",
+        "ANON3,NA,NA,PA,X-ray,CR.1.2.c.png",
+    )
+    save(tmp_path / "metadata.csv", *lines)
+    with pytest.raises(InputError, match="Left out 3 rows with no file"):
+        sources.read(tmp_path, 8)
+    pictures(tmp_path, *(f"images/CR.1.2.{name}.png" for name in "abc"))
+    data = sources.read(tmp_path, 8)
+    assert list(data.labels) == ["pneumonia", "no pneumonia"]
+    assert described(data, "view") == ["ap", "pa"]
+
+
+@pytest.mark.parametrize(("good", "odd"), [("train", "test"), ("test", "train")])
+def test_a_covidx_list_that_begins_oddly_is_not_passed_over(tmp_path, good, odd):
+    pictures(tmp_path, f"{good}/a.png", f"{odd}/c.png")
+    (tmp_path / f"{good}.txt").write_text('"5 a.png negative cohen"')
+    assert list(sources.read(tmp_path, 8).patients) == ["5"]
+    (tmp_path / f"{odd}.txt").write_text("7 c.png Positve rsna")
+    with pytest.raises(InputError, match=rf"Line 1 of .*{odd}\.txt reads"):
+        sources.read(tmp_path, 8)
+
+
+def test_rsna_needs_each_target(tmp_path, save):
+    save(tmp_path / "stage_2_train_labels.csv", "patientId,x,y,width,height,Target", "b2,1,1,4,4,")
+    with pytest.raises(InputError, match="has no Target"):
+        sources.read(tmp_path, 8)
+
+
+def test_a_finding_is_never_guessed_from_a_longer_name_or_a_missing_value(tmp_path):
+    pictures(tmp_path, "a.png", "b.png", "c.png")
+
+    def labels(header, last, **config):
+        (table := tmp_path / "t.csv").write_text(f"path,{header}\na,Pneumonia\nb,Mass\nc,{last}")
+        return list(sources.read(table, 8, DataConfig(**config)).labels)
+
+    assert labels("label", "No pneumonia", finding="pneumonia")[1:] == ["no pneumonia"] * 2
+    assert labels("findings", "Viral pneumonia|Pneumonia")[2] == "pneumonia"
+    assert labels("findings", "NA", finding="pneumonia")[2] == ""
+    for cell in ("Viral pneumonia|Mass", "Pneumonia/Viral|Mass"):
+        with pytest.raises(InputError, match=r"Line 4 .* may or may not mean Pneumonia"):
+            labels("findings", cell)
+
+
+@pytest.mark.parametrize(
+    ("box", "why"), [("0.3,0.4,0.2,0.2", "fractions"), ("8,8,200,200", "outside its 16 × 16")]
+)
+def test_boxes_in_other_units_are_refused(tmp_path, box, why):
+    pictures(tmp_path, "a.png")
+    (tmp_path / "manifest.csv").write_text("path,label\na.png,covid")
+    (tmp_path / "boxes.csv").write_text(f"path,x,y,width,height\na.png,{box}")
+    with pytest.raises(InputError, match=why):
+        sources.read(tmp_path, 8)
