@@ -24,6 +24,7 @@ from pneumojax.report import figures
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SLOW = ("ablations.md", "backbones.md", "data.md", "public-sets.md")
 # These take minutes, or other machines. Their commands are only parsed.
 MEASUREMENTS = ("results.md", "performance.md")
 SHRUNK = {"network.backbone": "aoctnet", "network.image_size": 24, "train.epochs": 2}
@@ -137,7 +138,11 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
 
 @pytest.mark.parametrize(
     "page",
-    [page for page in PAGES if page.name not in MEASUREMENTS and any(examples(page))],
+    [
+        pytest.param(page, marks=[pytest.mark.slow] * (page.name in SLOW))
+        for page in PAGES
+        if page.name not in MEASUREMENTS and any(examples(page))
+    ],
     ids=lambda page: page.name,
 )
 def test_the_examples_run(page, workplace, monkeypatch):

@@ -94,6 +94,7 @@ def test_public_weights_give_their_librarys_features(name, repository_oracle):
 
 
 @pytest.mark.parametrize("case", ["dinov2 gated", "timm convnext"])
+@pytest.mark.slow
 def test_gradients_agree_in_both_modes_and_in_the_fast_forms(case, repository, repository_oracle):
     model, x = backbones.create(str(repository(case))), repository_oracle["images"]((42, 42))
 

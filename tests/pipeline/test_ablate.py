@@ -70,6 +70,7 @@ def test_cells_from_a_file_are_separate_runs(vectors, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_grid_on_images_trains_no_network_twice(
     trained, image_folder, tiny, tmp_path, monkeypatch
 ):
@@ -186,6 +187,7 @@ def test_a_cell_that_diverges_is_skipped(vectors, tmp_path):
 
 
 @pytest.mark.parametrize("vary", [{"split.seed": [0, 1, 2]}, {"split.validation": [0.1, 0.2]}])
+@pytest.mark.slow
 def test_cells_on_different_rows_have_no_winner(vectors, tmp_path, vary, visit):
     settings = {"split.kind": "holdout", "transforms": "", "classifier": "knn"}
     found = pneumojax.ablate(

@@ -113,6 +113,7 @@ def test_an_ensemble_is_the_mean_of_its_seeds_single_runs(
     np.testing.assert_array_equal(ours["features"], theirs["features"])
 
 
+@pytest.mark.slow
 def test_seeds_and_folds_share_one_frozen_backbone(drawn, options, tmp_path):
     chosen = options | {"settings": {}, "preset": "quick", "split": "kfold:2", "seeds": 2}
     run = pneumojax.run("foundation", drawn, tmp_path, **chosen)

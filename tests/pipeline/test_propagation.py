@@ -64,6 +64,7 @@ def test_a_stored_run_predicts_alike_alone_or_in_any_order(runs, vectors, tmp_pa
     assert near.groupby("id")["share"].sum().tolist() == pytest.approx([0.6, 0.6])
 
 
+@pytest.mark.slow
 def test_a_grid_gives_each_cell_its_own_runs_figures(runs, vectors, tmp_path):
     vary = {"propagate.k": [2, 5, 9], "propagate.strength": [0, 0.6]}
     vary["propagate.scope"] = ["bank", "cohort"]
@@ -75,6 +76,7 @@ def test_a_grid_gives_each_cell_its_own_runs_figures(runs, vectors, tmp_path):
         assert briers[9, 0, scope] == pytest.approx(runs[""].metrics["test"]["brier"], 1e-5)
 
 
+@pytest.mark.slow
 def test_another_backbones_graph_is_stored_with_the_run(image_folder, tiny, repository, tmp_path):
     folder = repository("dinov2")
     settings = {"transforms": "graph,propagate", "propagate.features": str(folder)}

@@ -88,6 +88,7 @@ def test_each_site_is_left_out_in_turn(pooled, tmp_path):
     assert "note" in alone
 
 
+@pytest.mark.slow
 def test_images_with_supervision_keep_patients_and_copies_together(drawn, tiny, tmp_path):
     rows = pd.DataFrame(
         {"path": np.char.add(drawn["ids"], ".png")}

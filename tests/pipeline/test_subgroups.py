@@ -80,6 +80,7 @@ def test_the_control_reads_no_test_label_and_is_refitted_on_an_external_set(run,
     assert found["test"]["subgroups"].keys() == {"sex", "view"}
 
 
+@pytest.mark.slow
 def test_attributes_join_the_site_graph_and_can_be_ablated(source, tmp_path, caplog):
     settings = {"gcn.epochs": 20, "transforms": "none"}
     options = {"preset": "quick", "settings": settings}
@@ -117,6 +118,7 @@ def test_localisation_scores_follow_their_definitions():
     assert (localisation.center() > 0.5).mean() == pytest.approx(0.25, abs=0.01)
 
 
+@pytest.mark.slow
 def test_explain_scores_maps_against_boxes_of_rows_that_were_not_fitted_on(tmp_path, tiny, visit):
     rng, rows, drawn = np.random.default_rng(0), [], []
     for number in range(160):

@@ -242,6 +242,7 @@ def test_a_new_site_is_warned_of_and_then_known(adapt, trained, hospital, image_
     assert "was adapted to" in caplog.text
 
 
+@pytest.mark.slow
 def test_another_backbone_is_stored_with_the_adaptation(
     adapt, trained, hospital, repository, tmp_path
 ):
