@@ -1,18 +1,23 @@
-"""PneumoniaNet's results: five folds by patient, the confusion matrix, ROC curves and CAM."""
+"""PneumoniaNet's claims: five folds by patient, the confusion matrix, ROC curves and CAM."""
 
+import dataclasses
+import math
+
+import claims
 from harness import Paper, main
 
 from pneumojax.metrics import METRICS
-from pneumojax.report.tables import with_interval
 
+# Its Table 3: the mean over the folds, and the most accurate earlier work.
 PUBLISHED = {
-    "accuracy": "0.9972 ± 0.002",
-    "sensitivity": "0.9974 ± 0.001",
-    "specificity": "0.9985 ± 0.0007",
-    "precision": "0.9970 ± 0.002",
-    "f1": "0.9972 ± 0.002",
-    "auc": "0.9812",
+    "accuracy": 0.9972,
+    "sensitivity": 0.9974,
+    "specificity": 0.9985,
+    "precision": 0.9970,
+    "f1": 0.9972,
+    "auc": 0.9812,
 }
+EARLIER = 0.9403
 
 
 def study(paper: Paper) -> None:
@@ -21,23 +26,26 @@ def study(paper: Paper) -> None:
     run = paper.run("run", {"network.backbone": backbone, "split.kind": "kfold:5", **shorter})
     rows = []
     for metric, published in PUBLISHED.items():
-        over = run.metrics["over_folds"][metric]
-        spread = "undefined" if over["sd"] is None else "{mean:.3f} ± {sd:.3f}".format(**over)
-        pooled = with_interval(run.metrics[paper.split], metric)
+        over = {
+            k: math.nan if v is None else v for k, v in run.metrics["over_folds"][metric].items()
+        }
         rows.append(
-            {"": METRICS[metric], "Over folds": spread, "Pooled": pooled, "Published": published}
+            {"Metric": METRICS[metric], "Pooled": (run.metrics[paper.split], metric)}
+            | {"Mean over folds": (over["mean"], "%.3f"), "SD": (over["sd"], "%.3f")}
+            | {"Published": (published, "%.3f")}
         )
-    paper.table("metrics", "Mean and standard deviation over the folds", rows)
-    paper.table(
-        "folds",
-        "Each fold",
-        (
-            {"Fold": str(number), "Rows": str(fold["n"]), **paper.figures(fold)}
-            for number, fold in enumerate(run.metrics["folds"])
-        ),
-    )
+        ours = dataclasses.replace(*paper.measured([run], metric), published=published)
+        text = f"{METRICS[metric]} on {len(run.metrics['classes'])} classes"
+        paper.claims.append(claims.reaches(text, "Table 3", ours))
+    ours = dataclasses.replace(*paper.measured([run]), published=EARLIER)
+    paper.claims.append(claims.passes("Accuracy passes all earlier work's", "Table 3", ours))
     # The head is linear in the pooled maps, so the report's Grad-CAM is the paper's CAM.
-    paper.show(run, "learning", "confusion", "roc", "heat_maps")
+    paper.add("metrics", "All folds", rows, run, "confusion", "roc", "learning", "heat_maps")
+    each = [
+        {"Fold": (number, "%d"), "Rows": (fold["n"], "%d"), **paper.figures(fold)}
+        for number, fold in enumerate(run.metrics["folds"])
+    ]
+    paper.add("folds", "Each fold", each, run)
 
 
 if __name__ == "__main__":

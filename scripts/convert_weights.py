@@ -1,20 +1,34 @@
-"""Convert torchvision's ImageNet weights for a backbone whose weights Hugging Face lacks.
+"""Convert the ImageNet weights of a backbone that its library keeps outside Hugging Face.
 
     python scripts/convert_weights.py alexnet [--out FILE]
 
-Needs PyTorch and torchvision. Without --out, the file goes where network.weights=pretrained looks.
+Needs PyTorch and torchvision, and timm for Xception. Without --out, the file goes where
+network.weights=pretrained looks.
 """
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from pneumojax.backbones import BACKBONES, sources, weights
+from pneumojax.backbones.base import Pretrained
 
 MODELS = {
-    name: model
+    name: public
     for name, kind in BACKBONES.items()
-    if kind.pretrained and (model := kind.pretrained.torchvision_model)
+    if (public := kind.pretrained) and (public.torchvision_model or public.timm_model)
 }
+
+
+def downloaded(public: Pretrained) -> dict[str, Any]:
+    if public.timm_model:
+        import timm
+
+        return timm.create_model(public.timm_model, pretrained=True).state_dict()
+    import torchvision
+
+    chosen = torchvision.models.get_model_weights(public.torchvision_model)["IMAGENET1K_V1"]
+    return chosen.get_state_dict(progress=True, check_hash=True)
 
 
 def main() -> None:
@@ -23,12 +37,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, help="a .safetensors file; by default, in the cache")
     arguments = parser.parse_args()
     try:
-        import torchvision
-    except ImportError:
-        parser.error("this needs torchvision: pip install torchvision")
-
-    public = torchvision.models.get_model_weights(MODELS[arguments.backbone])["IMAGENET1K_V1"]
-    tensors = public.get_state_dict(progress=True, check_hash=True)
+        tensors = downloaded(MODELS[arguments.backbone])
+    except ModuleNotFoundError as error:
+        parser.error(f"this needs {error.name}: pip install {error.name}")
     heads = tuple(f"{name}." for name in weights.HEADS)
     arrays = {k: v.detach().numpy() for k, v in tensors.items() if not k.startswith(heads)}
     out = arguments.out or sources.converted_file(arguments.backbone)

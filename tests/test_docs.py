@@ -20,7 +20,7 @@ from pneumojax import cli, recipes
 from pneumojax.core import settings
 from pneumojax.data import phantom
 from pneumojax.pipeline.experiment import defaults
-from pneumojax.report import figures
+from pneumojax.report import drawing
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -107,20 +107,20 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
     nibabel.save(nibabel.Nifti1Image(local["images"][:3].T, np.eye(4)), "new_scans/a.nii.gz")
     np.savez("features.npz", **vectors)
     np.savez("images.npz", **drawn)
-    resolve, draw = recipes.resolve, figures.png
+    resolve = recipes.resolve
 
     def shrunk(recipe, preset, changes, stored=None):
         own = {"network.backbone": "small"} if changes.get("network.backbone") == "small" else {}
         found = resolve(recipe, "quick", {**changes, **SHRUNK, **own}, stored)
         return dataclasses.replace(found, gnet=dataclasses.replace(found.gnet, epochs=2))
 
-    def blank(figure, stem, caption):
+    def blank(figure, stem, *_):
         stem.parent.mkdir(exist_ok=True)
         return picture
 
-    picture = draw(Figure((0.5, 0.5)).add_subplot(xticks=[], yticks=[]).figure, "")
+    picture = drawing.for_page(Figure((0.5, 0.5)).add_subplot(xticks=[], yticks=[]).figure)
     monkeypatch.setattr(recipes, "resolve", shrunk)
-    monkeypatch.setattr(figures, "save", blank)
+    monkeypatch.setattr(drawing, "save", blank)
     for module in (cli.data, cli.experiments, cli.models):
         monkeypatch.setattr(module, "load_api", lambda: pneumojax)
 

@@ -147,6 +147,8 @@ def compare(
 ) -> comparing.Comparison:
     """Test the differences between runs, or evaluations, that were scored on the same images.
 
+    A run and its evaluations on other images are set side by side.
+
     Args:
         split: `test` or `validation`. By default it is `test`, if that was scored.
     """

@@ -75,6 +75,7 @@ def evaluate(
     merge: Merge = None,
     sites: Names = None,
     finding: str | None = None,
+    split: str | None = None,
     other_patients: bool = False,
     settings: Mapping[str, Any] | None = None,
     overwrite: bool = False,
@@ -84,6 +85,7 @@ def evaluate(
 
     Args:
         classes, merge, sites, finding: As for `run`. They apply before the run's own.
+        split: Score only this one of the source's own splits, such as `test`.
         other_patients: Patient ids shared with the training data name other people.
         settings: How this source is read, such as `{"data.columns": "label=Diagnosis"}`.
     """
@@ -91,6 +93,7 @@ def evaluate(
         as_path(run),
         data,
         as_path(out),
+        split=split,
         selection=_selection(classes, merge, sites),
         reading=reading(settings, finding),
         command=command,

@@ -35,6 +35,7 @@ class Pretrained:
         revision: The repository's commit, so that a later upload changes no result.
         trained_on: The data sets that they have seen, or nothing if that is not known.
         image_size: The side that they were made for.
+        timm_model: Its name in timm, if timm itself takes it from outside Hugging Face.
     """
 
     repository: str
@@ -43,6 +44,7 @@ class Pretrained:
     revision: str | None = None
     trained_on: tuple[str, ...] = ("ImageNet-1k",)
     image_size: int = 224
+    timm_model: str | None = None
 
     @property
     def torchvision_model(self) -> str | None:

@@ -87,15 +87,20 @@ def weights_file(config: NetworkConfig) -> Path | None:
         )
     if repositories.unpinned(config.kind):
         sources.check_normalization(pretrained.repository, None, pretrained.normalization)
-    if pretrained.torchvision_model is None:
+    if not (pretrained.torchvision_model or pretrained.timm_model):
         return sources.fetch(pretrained.repository, pretrained.revision)
-    if not (path := sources.converted_file(config.backbone)).is_file():
+    if (path := sources.converted_file(config.backbone)).is_file():
+        return path
+    convert = f"once with `python scripts/convert_weights.py {config.backbone}`"
+    if pretrained.torchvision_model:
         raise InputError(
             f"The ImageNet weights of {config.backbone} are not on Hugging Face. Convert "
-            f"torchvision's once with `python scripts/convert_weights.py {config.backbone}`, "
-            "or add --set network.weights=random."
+            f"torchvision's {convert}, or add --set network.weights=random."
         )
-    return path
+    try:
+        return sources.fetch(pretrained.repository, pretrained.revision)
+    except InputError as error:
+        raise InputError(f"{error}\ntimm has these weights too. Convert them {convert}.") from error
 
 
 def import_encoder(config: NetworkConfig, path: Path) -> Encoder:

@@ -65,6 +65,9 @@ def evaluate(
     merge: Merge = None,
     sites: Sites = None,
     finding: Finding = None,
+    split: Annotated[
+        str | None, Option(help="Score only this split of the source, such as test.")
+    ] = None,
     other_patients: OtherPatients = False,
     settings: Reading = None,
     overwrite: Overwrite = False,

@@ -146,7 +146,7 @@ def _read_one(source: OneSource, how: Reading) -> Dataset:
     if _is_tfds(source):
         return tfds.read(str(source).removeprefix(tfds.PREFIX), how)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
-    name = path.resolve().name
+    name = (path.parent if path.stem.lower() == "manifest" else path).resolve().name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if tables := discovery.tables_of(path, how.config):

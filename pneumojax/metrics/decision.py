@@ -33,13 +33,14 @@ def joined(parts: Iterable[Decided]) -> Decided:
 class Decision:
     """The prediction is the class with the highest log-probability plus its fitted offset."""
 
-    calibrate: bool = setting(False, "Fit a temperature, and a bias for each class, on validation")
+    calibrate: bool = setting(False, "Fit a temperature on the validation rows")
     point: Literal["likeliest", "balanced"] = setting(
         "likeliest", "balanced divides each probability by its class's share of validation rows"
     )
     sensitivity: float | None = setting(
         None, "Move the point until it finds this share of the positive validation rows", 0.01, 1
     )
+    bias: bool = setting(True, "Calibration also fits a bias for each class, which moves the calls")
 
     def shortfall(self, counts: np.ndarray) -> str:
         """Why validation rows with these class counts will not be calibrated on, if so."""
@@ -58,7 +59,8 @@ class Decision:
             return {}
         counts = np.bincount(labels, minlength=probabilities.shape[1])
         enough = self.calibrate and not self.shortfall(counts)
-        state = _calibration(probabilities, labels, counts) if enough else {}
+        biased = self.bias or self.point == "balanced"  # That point undoes the classes' shares.
+        state = _calibration(probabilities, labels, counts, biased) if enough else {}
         offsets = np.zeros(len(counts))
         if enough and self.point == "balanced":
             offsets -= np.log(counts)
@@ -115,7 +117,9 @@ def threshold(offsets: np.ndarray, positive: int) -> float:
     return float(special.expit(offsets[1 - positive] - offsets[positive]))
 
 
-def _calibration(probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarray) -> Arrays:
+def _calibration(
+    probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarray, biased: bool
+) -> Arrays:
     """Platt's scaling. His softened targets keep it finite where validation has no error."""
     from scipy import optimize  # Slow to import, and a stored model never needs it.
 
@@ -131,7 +135,7 @@ def _calibration(probabilities: np.ndarray, labels: np.ndarray, counts: np.ndarr
         # A weak pull towards no change, which matters only for a handful of rows.
         return x @ x / 4 - np.sum(targets * special.log_softmax(logits, axis=1)), gradient + x / 2
 
-    bounds = [(-8, 8)] + [(None, None)] * len(counts)
+    bounds = [(-8, 8)] + [(None, None) if biased else (0, 0)] * len(counts)
     x = optimize.minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, tol=1e-12).x
     return {"scale": np.exp(x[:1]), "bias": x[1:], "floor": np.array([floor])}
 

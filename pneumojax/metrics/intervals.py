@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from pneumojax.metrics.scores import METRICS, confusion, headline, scores
+from pneumojax.metrics.scores import METRICS, confusion, headline, operating_points, scores
 
 Figures = dict[str, np.ndarray]
 RESAMPLES = 1000
@@ -37,6 +37,11 @@ class Scored:
     def take(self, rows: np.ndarray) -> "Scored":
         columns = (self.labels[rows], self.probabilities[rows], self.groups[rows])
         return Scored(*columns, self.positive, self.predicted[rows])
+
+    def against_the_rest(self, target: int) -> "Scored":
+        p = self.probabilities[:, target]
+        labels, called = (1 * (own == target) for own in (self.labels, self.predicted))
+        return Scored(labels, np.c_[1 - p, p], self.groups, 1, called)
 
     def weighted(
         self, figures: Callable[..., Figures], weights: np.ndarray | None = None
@@ -84,6 +89,18 @@ def headline_samples(models: Sequence[Scored]) -> list[Figures]:
 def mean_samples(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """The means of `values [n, columns]` as they are, and then on every resample."""
     return np.vstack([w @ values / w.sum(1, keepdims=True) for w in _weightings(groups)])
+
+
+def roc_band(scored: Scored, rates: np.ndarray) -> np.ndarray:
+    """The 95% interval of sensitivity at each of these false positive rates, `[2, rates]`."""
+    truth, score = scored.labels == scored.positive, scored.probabilities[:, scored.positive]
+    curves = [
+        np.interp(rates, np.r_[0, false] / false[-1], np.r_[0, found] / found[-1])
+        for weights in _weightings(scored.groups)
+        for found, false in zip(*operating_points(truth, score, weights), strict=True)
+        if found[-1] and false[-1]
+    ]
+    return np.percentile(curves, [2.5, 97.5], 0)
 
 
 def _interval(samples: np.ndarray) -> list[float] | None:

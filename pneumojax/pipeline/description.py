@@ -1,5 +1,6 @@
 """A model's method in words, for its pages."""
 
+import dataclasses
 from pathlib import Path
 
 from pneumojax.backbones import NetworkConfig, weights
@@ -8,12 +9,15 @@ from pneumojax.core.steps import ask
 from pneumojax.pipeline.model import Adaptation, Model
 from pneumojax.pipeline.stages.chain import CLASSIFIER, DECISION, RESULT, own_chain
 from pneumojax.pipeline.stages.graph_features import GraphEncoder
+from pneumojax.report.methods import listed
+from pneumojax.report.names import plain
 
 
 def describe(model: Model) -> dict[str, str]:
     """The method in words."""
     chain = own_chain(model.experiment)
-    names = {name: name for name in chain.transforms} | {CLASSIFIER: model.experiment.classifier}
+    names = {name: plain(name) for name in chain.transforms}
+    names[CLASSIFIER] = plain(model.experiment.classifier)
     words = {name: ask(step, "describe") or names[name] for name, step in chain.steps.items()}
     graphs = [words.pop(name) for name in chain.graphs]
     classifier = words.pop(CLASSIFIER, names[CLASSIFIER])
@@ -29,6 +33,32 @@ def describe(model: Model) -> dict[str, str]:
     }
 
 
+def training_words(model: Model, rows: int) -> str:
+    """How its network was trained on this many rows, if it has one."""
+    if not model.folds[0].network:
+        return ""
+    experiment, train = model.experiment, model.experiment.train.for_rows(rows)
+    length = f"on {train.images:,} images in all" if train.images else f"for {train.epochs} epochs"
+    adam = "AdamW" if train.weight_decay else "Adam"
+    how = [
+        f"{'peak ' * (train.schedule == 'cosine')}rate {train.learning_rate:g}",
+        *[f"{train.learning_rate * train.backbone_factor:g} for the backbone"]
+        * (train.backbone_factor < 1 and not experiment.network.frozen),
+        f"{train.schedule} schedule",
+        *[f"weight decay {train.weight_decay:g}"] * bool(train.weight_decay),
+        f"batches of {train.batch_size}",
+        *["classes weighted equally"] * train.balance,
+    ]
+    moves = [name for name, amount in dataclasses.asdict(experiment.augment).items() if amount]
+    kept = "last weights" if train.keep == "last" else "weights of least validation loss"
+    return (
+        f"{'Its head' if experiment.network.frozen else 'It'} was trained {length} with "
+        f"{adam if train.optimizer == 'adam' else 'SGD'} ({', '.join(how)})"
+        + f", with random {listed(moves)}" * bool(moves)
+        + f", and the {kept} were kept."
+    )
+
+
 def _adaptation_words(own: Adaptation, other: GraphEncoder | None) -> dict[str, str]:
     images = len(own.fitted.state["bank"])
     words = f"corrected with each image's {own.fitted.graph.k} nearest among {images} local images"
@@ -38,7 +68,7 @@ def _adaptation_words(own: Adaptation, other: GraphEncoder | None) -> dict[str, 
 
 
 def _graph_words(config: NetworkConfig) -> str:
-    return f"{Path(config.backbone).name} at {config.image_size} px, with its public weights"
+    return f"{plain(Path(config.backbone).name)} at {config.image_size} px, with its public weights"
 
 
 def _decision_words(model: Model) -> str:
@@ -77,7 +107,7 @@ def _network_words(model: Model) -> str:
     if blocks and blocks < network.kind.depth and not network.frozen:
         how = f"with its last {blocks} of {network.kind.depth} blocks {how}"
     return (
-        f"{Path(network.backbone).name} at {network.image_size} px, {how} {start}"
+        f"{plain(Path(network.backbone).name)} at {network.image_size} px, {how} {start}"
         + f", then with feature supervision of weight {weight}" * (weight is not None)
         + ", with Haralick features" * (model.experiment.texture == "joined")
     )

@@ -65,7 +65,9 @@ def _of_stages(experiment: Experiment, images: bool) -> dict[str, str]:
         f"{experiment.classifier} takes the network's own output",
         "network.features",
     )
-    rule(not experiment.decision.calibrate, "it needs decision.calibrate", "decision.point")
+    decision = experiment.decision
+    rule(decision.point == "balanced", "the balanced point always fits one", "decision.bias")
+    rule(not decision.calibrate, "it needs decision.calibrate", "decision.point", "decision.bias")
     network, by_block = experiment.network, ("train.blocks", "train.layer_decay")
     rule(not network.kind.depth, f"{network.backbone} has no blocks; see train.freeze", *by_block)
     of_backbone = ("train.freeze", "train.backbone_factor", *by_block)

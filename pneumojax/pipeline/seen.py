@@ -69,9 +69,11 @@ def in_graph(seen: Seen, dataset: Dataset) -> np.ndarray:
     return _among(seen.get("unlabelled", seen["images"][:0]), dataset)
 
 
-def unseen(seen: Seen, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
-    """Whether each row shares no image and no patient with the memory, and notes on the others."""
-    by_image, by_name = overlap(seen, dataset)
+def unseen(
+    seen: Seen, dataset: Dataset, other_patients: bool, among: np.ndarray | bool = True
+) -> tuple[np.ndarray, list[str]]:
+    """The rows `among` that share no image or patient with the memory, and notes on the others."""
+    by_image, by_name = (shared & among for shared in overlap(seen, dataset))
     by_name &= not other_patients
     notes = []
     if by_image.any():
@@ -84,7 +86,7 @@ def unseen(seen: Seen, dataset: Dataset, other_patients: bool) -> tuple[np.ndarr
             f"Left out {by_name.sum()} rows whose patient ids the model was trained or validated "
             "on. If the same ids name other people here, add --other-patients."
         )
-    return ~(by_image | by_name), notes
+    return ~(by_image | by_name) & among, notes
 
 
 def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ MODEL_FILES = (
 # The keys of config.json that describe a run and set nothing.
 RECORD = (
     *("format_version", "recipe", "preset", "command", "dataset", "versions", "hardware"),
-    *("plugins", "weights", "trained_on"),
+    *("plugins", "weights", "trained_on", "source_run"),
 )
 
 
@@ -106,6 +106,12 @@ def read_config(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
 def training_data(record: Mapping[str, Any]) -> Any:
     """What a run's record says of it. The `dataset` of an adapted run is the local one."""
     return record.get("trained_on") or record.get("dataset")
+
+
+def identity(run: Path) -> dict[str, str]:
+    """What an evaluation or an adaptation records of the run that it starts from."""
+    digest = hashlib.sha256((run / "model" / "model.json").read_bytes()).hexdigest()
+    return {"name": run.resolve().name, "hash": digest}
 
 
 def _parts_of(other: GraphEncoder | None) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:

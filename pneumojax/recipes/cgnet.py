@@ -1,7 +1,7 @@
 """CGNet (Yu, Wang and Zhang, 2021): a CNN, k-NN reconstruction of its features, and GNet."""
 
 from pneumojax.recipes.base import Preset, Recipe
-from pneumojax.recipes.tuned import DECISION, FINE_TUNING, UNFROZEN
+from pneumojax.recipes.tuned import DECISION, FINE_TUNING, TEMPERATURE, UNFROZEN
 
 SCRATCH = {
     "network.frozen": False,
@@ -29,7 +29,9 @@ CGNET = Recipe(
     {
         "quick": Preset(
             "a frozen backbone",
-            GNET | {"network.frozen": True, "network.image_size": 224, "train.epochs": 30},
+            GNET
+            | TEMPERATURE
+            | {"network.frozen": True, "network.image_size": 224, "train.epochs": 30},
             from_scratch=SCRATCH | {"network.image_size": 64, "train.epochs": 10},
         ),
         "standard": Preset(

@@ -1,7 +1,7 @@
 """The three papers that use no graph: PneumoniaNet, the hybrid classifiers and the dilated CNN."""
 
 from pneumojax.recipes.base import Preset, Recipe
-from pneumojax.recipes.tuned import DECISION, ROBUSTNESS
+from pneumojax.recipes.tuned import DECISION, ROBUSTNESS, TEMPERATURE
 
 PLAIN = {
     "network.hidden": "",
@@ -34,7 +34,7 @@ PNEUMONIANET = Recipe(
     {
         "quick": Preset(
             "one split, small images",
-            PNEUMONIA | FRAMING | {"network.image_size": 48, "train.epochs": 6},
+            PNEUMONIA | FRAMING | TEMPERATURE | {"network.image_size": 48, "train.epochs": 6},
         ),
         "standard": Preset(
             "five folds, small images",
@@ -71,6 +71,7 @@ HYBRID = Recipe(
         "quick": Preset(
             "a frozen MobileNetV2",
             LIGHT
+            | TEMPERATURE
             | {
                 "network.frozen": True,
                 "network.image_size": 160,
@@ -115,7 +116,7 @@ SHORT = DILATED | FRAMING | {"network.dropout": 0.2}
 DILATED_CNN = Recipe(
     "a residual CNN of parallel dilated convolutions, with activation maps",
     {
-        "quick": Preset("a few epochs", SHORT | {"train.epochs": 6}),
+        "quick": Preset("a few epochs", SHORT | TEMPERATURE | {"train.epochs": 6}),
         "standard": Preset("40 epochs", SHORT | DECISION | {"train.epochs": 40}),
         "paper": Preset(
             "300 epochs, with the rate cut on a plateau",

@@ -2,7 +2,7 @@
 
 from pneumojax.recipes.base import Preset, Recipe
 from pneumojax.recipes.cgnet import SCRATCH
-from pneumojax.recipes.tuned import ROBUSTNESS, UNFROZEN
+from pneumojax.recipes.tuned import ROBUSTNESS, TEMPERATURE, UNFROZEN
 
 LINEAR_HEAD = {
     "network.backbone": "dinov2_small",
@@ -32,12 +32,15 @@ FOUNDATION = Recipe(
     {
         "quick": Preset(
             "a frozen DINOv2",
-            LINEAR_HEAD | {"network.frozen": True, "network.image_size": 140, "train.epochs": 30},
+            LINEAR_HEAD
+            | TEMPERATURE
+            | {"network.frozen": True, "network.image_size": 140, "train.epochs": 30},
             from_scratch=SCRATCH | {"network.image_size": 56, "train.epochs": 10},
         ),
         "standard": Preset(
             "the last two stages of ConvNeXt, fine-tuned",
             TUNED
+            | TEMPERATURE
             | {
                 "network.backbone": "convnext_tiny",
                 "network.image_size": 160,

@@ -1,7 +1,7 @@
 """The multi-site GCN (Song et al.): a supervised CNN, feature elimination, and a graph by site."""
 
 from pneumojax.recipes.base import Preset, Recipe
-from pneumojax.recipes.tuned import DECISION, FINE_TUNING, UNFROZEN
+from pneumojax.recipes.tuned import DECISION, FINE_TUNING, TEMPERATURE, UNFROZEN
 
 METHOD = {
     "network.hidden": "60",
@@ -39,6 +39,7 @@ MULTISITE_GCN = Recipe(
         "quick": Preset(
             "a supervised head on a frozen ResNet-18",
             OURS
+            | TEMPERATURE
             | {
                 "network.frozen": True,
                 "network.image_size": 160,

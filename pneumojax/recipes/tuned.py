@@ -25,6 +25,8 @@ FINE_TUNING = ROBUSTNESS | {
 }
 UNFROZEN = {"train.freeze": 0}  # Random layers must all learn.
 DECISION = {"decision.calibrate": True, "decision.point": "balanced"}
+# A bias that is fitted on easy validation rows fails at another hospital. This changes no call.
+TEMPERATURE = {"decision.calibrate": True, "decision.bias": False}
 
 
 def gentle(blocks: int, rate: float, head_rate: float) -> dict[str, object]:

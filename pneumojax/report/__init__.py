@@ -1,6 +1,6 @@
 """Figures, tables and the HTML pages."""
 
-from pneumojax.report.names import CONTROLS
-from pneumojax.report.page import FIGURE_FILES, About, write
+from pneumojax.report.about import About, GraphSample
+from pneumojax.report.page import FIGURE_FILES, FOR_A_PAPER, write
 
-__all__ = ["CONTROLS", "FIGURE_FILES", "About", "write"]
+__all__ = ["FIGURE_FILES", "FOR_A_PAPER", "About", "GraphSample", "write"]

@@ -57,15 +57,16 @@ def curves(rows: Sequence[Row]) -> list[str]:
 
 
 def _curve(size: str, rows: list[Row]) -> str:
-    from pneumojax.report import figures
+    from pneumojax.report import drawing, figures
 
     rows = sorted(rows, key=lambda row: row["sizes"][size])
     times = {"pneumojax": [row["seconds"] for row in rows]}
     times |= {peer: [row["peers"][peer] for row in rows] for peer in rows[0]["peers"]}
-    with figures.style():
+    with drawing.style():
         limit = [row["limit_seconds"] for row in rows]
         drawn = figures.scaling(size, [row["sizes"][size] for row in rows], times, limit)
-        return html.embed(figures.png(drawn, f"From {rows[0]['case']}"))
+        drawn.suptitle(f"From {rows[0]['case']}", fontsize=8, color=drawing.GREY)
+        return drawing.for_page(drawn)
 
 
 def write(folder: Path, rows: Sequence[Row]) -> None:

@@ -7,29 +7,53 @@ from typing import Any
 import pandas as pd
 
 from pneumojax.core import outputs
-from pneumojax.metrics import Scored
-from pneumojax.report import html, tables
+from pneumojax.metrics import METRICS, Scored
+from pneumojax.report import html, methods, tables
+from pneumojax.report.names import data_name
 
 FILES = ("comparison.json", "comparison.csv", "table.md", "table.tex", "report.html", "figures")
 FIGURE_FILES = tuple(
-    f"figures/{name}.{suffix}" for name in ("runs", "roc") for suffix in ("png", "pdf")
+    f"figures/{name}.{suffix}"
+    for name in ("runs", "roc", "roc-[0-9]*")
+    for suffix in ("png", "pdf")
 )
 OF_MODELS = {"DeLong p": "delong_p", "McNemar p": "mcnemar_p"}
 OVER_SEEDS = {"p of AUC": "auc_seeds_p", "p of accuracy": "accuracy_seeds_p"}
+SHOWN = ("auc", "accuracy", "sensitivity", "specificity")
+Rows = list[dict[str, tables.Cell]]
 
 
 def _p(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2g}"
 
 
-def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]) -> pd.DataFrame:
-    """Write `FILES`, and return the table of pairs."""
-    from pneumojax.report import figures
+def _set_names(summary: Mapping[str, Any]) -> list[str]:
+    """Each set's data and size and, beside other sets, whether the models were trained on it."""
+    names: list[str] = []
+    for folders in summary["sets"]:
+        runs = [summary["runs"][name] for name in folders]
+        kind = "external, " if all(run["external"] for run in runs) else "internal, "
+        name = f"{data_name(runs[0]['dataset'])} ({kind * (len(summary['sets']) > 1)}"
+        name += f"n = {runs[0]['n']:,})"
+        names.append(f"{name}, {folders[0]}" if name in names else name)
+    return names
 
-    one = next(iter(summary["runs"].values()))
-    data = f"{one['dataset']['name'][:30]}{' (synthetic)' * summary['synthetic']}"
-    caption = f"{data}, {summary['split']} split, n = {one['n']}"
-    several = any(run["seeds"] > 1 for run in summary["runs"].values())
+
+def _side_by_side(summary: Mapping[str, Any]) -> Rows:
+    """A column for each set, and for each model a row for each metric."""
+    return [
+        {"Model": model["name"] * (metric == SHOWN[0]), "Metric": METRICS[metric]}
+        | {
+            name: (summary["runs"][folder], metric) if folder else ""
+            for name, folder in zip(_set_names(summary), model["folders"], strict=True)
+        }
+        for model in summary["models"]
+        for metric in SHOWN
+    ]
+
+
+def _pairs(summary: Mapping[str, Any], several: bool) -> tuple[pd.DataFrame, Rows]:
+    """As numbers, and as they are shown."""
     tests = OF_MODELS | (OVER_SEEDS if several else {})
     of_auc, of_accuracy = list(tests)[-2:]
     rows, shown = [], []
@@ -44,34 +68,63 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
             {
                 "First": pair["first"],
                 "Second": pair["second"],
-                "Difference in AUC": (gap, "auc", "%+.3f"),
+                "Difference in AUC": (gap, "auc", tables.SIGNED),
                 of_auc: _p(pair[f"{tests[of_auc]}_holm"]),
-                "Difference in accuracy": (gap, "accuracy", "%+.3f"),
+                "Difference in accuracy": (gap, "accuracy", tables.SIGNED),
                 of_accuracy: _p(pair[f"{tests[of_accuracy]}_holm"]),
             }
         )
+    return pd.DataFrame(rows, columns=None if rows else ["first", "second"]), shown
+
+
+def _figures(summary: Mapping[str, Any], scored: Mapping[str, Scored]) -> dict[str, Any]:
+    """With one set, a line is named after its folder. With more, after its model."""
+    from pneumojax.report import drawing, figures
+
+    runs, sets = summary["runs"], summary["sets"]
+    names = {f: m["name"] if len(sets) > 1 else f for m in summary["models"] for f in m["folders"]}
+    where = {f: f" on {data_name(runs[f]['dataset'])}" * (len(sets) > 1) for f in runs}
+    drawn = {
+        "runs": figures.intervals([(names[f] + where[f], runs[f]) for own in sets for f in own])
+    }
+    for number, own in enumerate(sets if len(summary["classes"]) == 2 else ()):
+        lines = [figures.Curve(names[f], scored[f], runs[f], len(own) <= 3) for f in own]
+        name = f"roc-{number}" if number else "roc"
+        drawn[name] = figures.curves(lines[: len(drawing.PALETTE)])["roc"]
+    return drawn
+
+
+def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]) -> pd.DataFrame:
+    """Write `FILES`, and return the table of pairs."""
+    from pneumojax.report import drawing
+
+    sets = _set_names(summary)
+    caption = f"{summary['split'].capitalize()} rows of {methods.listed(sets)}"
+    several = any(run["seeds"] > 1 for run in summary["runs"].values())
+    numbers, pairs = _pairs(summary, several)
     outputs.write_json(folder / "comparison.json", summary)
-    outputs.write_csv(folder / "comparison.csv", table := pd.DataFrame(rows))
+    outputs.write_csv(folder / "comparison.csv", numbers)
+    main = _side_by_side(summary)
+    if len(sets) == 1:
+        each = summary["runs"].items()
+        main = [{"Model": name} | {METRICS[m]: (run, m) for m in SHOWN} for name, run in each]
     over = "patients and seeds" if several else "patients"
     method = f"First less second, with 95% intervals over {over} and Holm-adjusted p-values."
-    tables.write(folder / "table", tables.as_text(shown), f"{caption}. {method}")
-    with figures.style():
-        drawn = {"runs": figures.intervals(summary["runs"])}
-        if len(summary["classes"]) == 2:
-            lines = [(name, rows, rows.positive) for name, rows in scored.items()]
-            drawn["roc"] = figures.curves(lines[: len(figures.PALETTE)])["roc"]
-        pictures = {
-            name: html.embed(figures.save(figure, folder / "figures" / name, caption))
-            for name, figure in drawn.items()
-        }
+    paired = [tables.Table(pairs, f"Pairs on the same rows. {method}")] * bool(pairs)
+    tables.write(
+        folder / "table", tables.Table(main, f"{caption}. {methods.scoring(summary)}"), *paired
+    )
+    with drawing.style():
+        drawn = _figures(summary, scored)
+        pictures = drawing.save_all(drawn, folder, caption, summary["synthetic"])
     html.write(
         folder / "report.html",
         "comparison",
         summary=summary,
-        data=data,
-        one=one,
+        sets=sets,
+        main=main,
         several=several,
-        pairs=shown,
+        pairs=pairs,
         pictures=pictures,
     )
-    return table
+    return numbers

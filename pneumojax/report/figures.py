@@ -1,66 +1,37 @@
-"""The report's figures. None touches pyplot, so drawing changes no global state."""
+"""Figures of scores, of training and of times."""
 
-import contextlib
-import io
 import itertools
-import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, MaxNLocator
 from scipy import special
 
 from pneumojax.metrics import Scored
+from pneumojax.metrics.intervals import roc_band
 from pneumojax.metrics.scores import forecasts, operating_points
-from pneumojax.report.names import CONTROLS, NAMES
+from pneumojax.report.drawing import BLUE, GREY, ORANGE, PALETTE, RED, short
+from pneumojax.report.tables import with_interval
 from pneumojax.training import History
 
-# The Okabe-Ito palette, which colour-blind readers can tell apart.
-BLUE, ORANGE, GREEN, RED, GREY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#777777"
-PALETTE = (BLUE, ORANGE, GREEN, "#CC79A7", "#56B4E9", RED)
-STYLE: Any = {
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "font.size": 9,
-    "legend.frameon": False,
-    "pdf.fonttype": 42,
-    "text.parse_math": False,  # A class may be called `$x$`.
-    "text.usetex": False,
-}
 UNIT = (-0.02, 1.02)
-MOST_POINTS = 1500
 HEADLINES = {"accuracy": "Accuracy", "auc": "AUC"}
+DASHES = ("-", "--", "-.", ":")  # So that lines differ in a grey print too.
+BOXED: Any = {"fontsize": 7, "title_fontsize": 7, "frameon": True, "edgecolor": "none"}
+MOST_SITES = 40
 
 
-@contextlib.contextmanager
-def style() -> Iterator[None]:
-    """Figures are made and saved inside this."""
-    with matplotlib.style.context(["default", STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # The page's own text has them.
-        yield
+class Curve(NamedTuple):
+    """Rows of two classes, and their `figures` as metrics.json has them."""
 
-
-def png(figure: Figure, caption: str) -> bytes:
-    figure.suptitle(caption, fontsize=8, color=GREY)
-    # An engine that is set on the figure would draw it a second time for each format.
-    ConstrainedLayoutEngine().execute(figure)
-    figure.savefig(file := io.BytesIO(), format="png", dpi=170, pil_kwargs={"compress_level": 3})
-    return file.getvalue()
-
-
-def save(figure: Figure, stem: Path, caption: str) -> bytes:
-    """Write a PNG and a PDF that say what they show, and return the PNG."""
-    stem.parent.mkdir(exist_ok=True)
-    stem.with_suffix(".png").write_bytes(picture := png(figure, caption))
-    figure.savefig(stem.with_suffix(".pdf"), metadata={"CreationDate": None})
-    return picture
+    name: str
+    rows: Scored
+    figures: Mapping[str, Any]
+    banded: bool
 
 
 def _square(x: str, y: str) -> tuple[Figure, Axes]:
@@ -70,38 +41,41 @@ def _square(x: str, y: str) -> tuple[Figure, Axes]:
     return figure, axes
 
 
-def short(name: str, most: int = 24) -> str:
-    return name if len(name) <= most else "…" + name[1 - most :]
-
-
-def curves(lines: Sequence[tuple[str, Scored, int]]) -> dict[str, Figure]:
-    """ROC and precision-recall curves, each from a name, its rows and a class."""
+def curves(lines: Sequence[Curve]) -> dict[str, Figure]:
+    """ROC and precision-recall curves, each with a dot at its operating point."""
     roc, roc_axes = _square("1 − specificity", "Sensitivity")
     recall, recall_axes = _square("Recall (sensitivity)", "Precision")
-    names = []
-    for position, (name, rows, target) in enumerate(lines):
-        truth = rows.labels == target
-        if 0 < truth.sum() < len(truth):
-            points = operating_points(
-                truth, rows.probabilities[:, target], np.ones((1, len(truth)))
-            )
-            found, false = points[0][0], points[1][0]
-            look: Any = {
-                "color": PALETTE[position % len(PALETTE)],
-                "zorder": 9 - position,
-                "lw": 1.4,
-            }
-            roc_axes.plot(np.r_[0, false] / false[-1], np.r_[0, found] / found[-1], **look)
-            precision = found / (found + false)
-            recall_axes.step(np.r_[0, found] / found[-1], np.r_[precision[0], precision], **look)
-            names.append(short(name))
+    roc_axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
+    lines = [line for line in lines if line.figures["auc"] is not None]
+    marks = []
+    for position, (_, rows, _, banded) in enumerate(lines):
+        truth, called = rows.labels == rows.positive, rows.predicted == rows.positive
+        score, each = rows.probabilities[:, rows.positive], np.ones((1, len(truth)))
+        found, false = (np.r_[0, own[0]] for own in operating_points(truth, score, each))
+        look: Any = {"color": PALETTE[position % len(PALETTE)], "zorder": 4 - position / 100}
+        line: Any = look | {"lw": 1.4, "ls": DASHES[position % len(DASHES)]}
+        dot: Any = look | {"marker": "o", "ms": 5.5, "mec": "white", "zorder": look["zorder"] + 0.5}
+        marks += roc_axes.plot(false / false[-1], found / found[-1], **line)
+        roc_axes.plot(called[~truth].mean(), called[truth].mean(), **dot)
+        if banded:
+            rates = np.linspace(0, 1, 201) ** 2
+            band = roc_band(rows, rates)
+            roc_axes.fill_between(rates, *band, color=look["color"], alpha=0.17, lw=0)
+        precision = found[1:] / (found + false)[1:]
+        recall_axes.step(found / found[-1], np.r_[precision[0], precision], **line)
+        if called.any():
+            recall_axes.plot(called[truth].mean(), truth[called].mean(), **dot)
     for axes in (roc_axes, recall_axes):
         axes.set(xlim=UNIT, ylim=UNIT)
-        if names:
-            axes.legend(axes.get_lines(), names, loc="lower right" if axes is roc_axes else "best")
-        else:
+        if not lines:
             axes.text(0.5, 0.6, "One class: no curve", ha="center")
-    roc_axes.plot([0, 1], [0, 1], ":", color=GREY, lw=0.8)
+    if lines:
+        marks.append(Line2D([], [], ls="", marker="o", ms=4.5, color=GREY))
+        names = [short(line.name) for line in lines]
+        aucs = [with_interval(line.figures, "auc") for line in lines]
+        labels = [*map("{}: {}".format, names, aucs), "Operating point"]
+        roc_axes.legend(marks, labels, title="AUC (95% interval)", loc="lower right", **BOXED)
+        recall_axes.legend(marks, [*names, "Operating point"], loc="lower left", **BOXED)
     return {"roc": roc, "precision_recall": recall}
 
 
@@ -137,38 +111,50 @@ def calibration(scored: Scored, classes: Sequence[str]) -> Figure:
     return figure
 
 
-def intervals(rows: Mapping[str, Mapping[str, Any]]) -> Figure:
-    """Accuracy and AUC, with their intervals, for a run and its controls or for several runs."""
+def intervals(rows: Sequence[tuple[str, Mapping[str, Any]]]) -> Figure:
+    """Accuracy and AUC with their intervals. Controls are grey, and red if they leak labels."""
     figure = Figure((7.8, 0.9 + 0.3 * len(rows)))
     panels = figure.subplots(1, 2, sharey=True)
     for axes, (metric, title) in zip(panels, HEADLINES.items(), strict=True):
-        for y, (name, figures) in enumerate(rows.items()):
+        for y, (_, figures) in enumerate(rows):
             if figures[metric] is not None:
-                colour = RED if figures.get("leaks_labels") else GREY if name in CONTROLS else BLUE
+                colour = {None: BLUE, False: GREY, True: RED}[figures.get("leaks_labels")]
                 axes.plot(figures["intervals"][metric], [y, y], color=colour)
                 fill = "white" if figures.get("small") else colour
                 axes.plot(figures[metric], y, "o", color=colour, mfc=fill)
         axes.set(xlabel=title, ylim=(len(rows) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
         axes.locator_params("x", nbins=5)
-    panels[0].set_yticks(range(len(rows)), [short(NAMES.get(name, name), 40) for name in rows])
+    panels[0].set_yticks(range(len(rows)), [short(name, 48) for name, _ in rows])
     return figure
 
 
-def forest(groups: Mapping[str, Mapping[str, Any]], everyone: Mapping[str, Any]) -> Figure:
-    """`intervals` for each value of each attribute, beside the figure of all the rows."""
-    rows = {
-        f"{short(name.capitalize(), 12)}: {short(value, 16)} ({figures['n']})": figures
-        for name, values in groups.items()
-        for value, figures in values.items()
-    }
-    figure = intervals(rows)
+def _forest(
+    groups: Sequence[Sequence[tuple[str, Mapping[str, Any]]]], everyone: Mapping[str, Any]
+) -> Figure:
+    rows = [*itertools.chain(*groups), ("All", everyone)]
+    figure = intervals([(f"{name} (n = {own['n']:,})", own) for name, own in rows])
     for axes, metric in zip(figure.axes, HEADLINES, strict=True):
         if everyone[metric] is not None:
             axes.axvline(everyone[metric], color=GREY, ls=":", lw=1, zorder=0)
-        for end in np.cumsum([len(values) for values in groups.values()])[:-1]:
+        for end in np.cumsum([len(group) for group in groups]):
             axes.axhline(end - 0.5, color=GREY, lw=0.4)
     return figure
+
+
+def subgroups(groups: Mapping[str, Mapping[str, Any]], everyone: Mapping[str, Any]) -> Figure:
+    """A forest plot of each value of each attribute."""
+    named = [
+        [(f"{short(name.capitalize(), 12)}: {short(value, 16)}", own) for value, own in of.items()]
+        for name, of in groups.items()
+    ]
+    return _forest(named, everyone)
+
+
+def sites(each: Mapping[str, Mapping[str, Any]], everyone: Mapping[str, Any]) -> Figure:
+    """A forest plot of the largest sites."""
+    largest = sorted(each, key=lambda site: -each[site]["n"])[:MOST_SITES]
+    return _forest([[(short(site or "No site", 30), each[site]) for site in largest]], everyone)
 
 
 def by_labels(points: Sequence[Mapping[str, Any]]) -> Figure:
@@ -199,42 +185,6 @@ def learning(folds: Sequence[Sequence[History]]) -> Figure:
         axes.set(xlabel="Epoch", ylabel=title)
         axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     loss.legend(loss.get_lines()[:3], ["Training", "Validation", "Epoch kept"])
-    return figure
-
-
-def scatter(
-    features: Mapping[str, np.ndarray], labels: np.ndarray, classes: Sequence[str]
-) -> Figure:
-    """The same rows under each set of features, on that set's first two principal components."""
-    figure = Figure((7.8, 3.6))
-    panels = figure.subplots(1, len(features), squeeze=False)[0]
-    rows = np.random.default_rng(0).permutation(len(labels))[:MOST_POINTS]
-    colours = np.resize(PALETTE, len(classes))
-    for axes, (title, vectors) in zip(panels, features.items(), strict=True):
-        x = vectors[rows] - vectors[rows].mean(0, np.float64)
-        u, spread, _ = np.linalg.svd(np.pad(x, ((0, 1), (0, 1))), full_matrices=False)
-        share = spread**2 / max((spread**2).sum(), 1e-300)
-        axes.scatter(*(u[:-1, :2] * spread[:2]).T, s=9, c=colours[labels[rows]], alpha=0.6, lw=0)
-        x_name, y_name = (f"Component {i + 1} ({share[i]:.0%} of variance)" for i in range(2))
-        axes.set(title=title * (len(features) > 1), xlabel=x_name, ylabel=y_name)
-    dots = [Line2D([], [], ls="", marker="o", color=colour) for colour in colours[: len(PALETTE)]]
-    figure.legend(dots, [short(name) for name in classes[: len(dots)]], loc="outside right center")
-    return figure
-
-
-def gallery(
-    images: Sequence[np.ndarray], captions: Sequence[tuple[str, str, str, float]]
-) -> Figure:
-    """Images in rows of four, each with its id, label, prediction and probability."""
-    rows = -(-len(images) // 4)
-    figure = Figure((7.8, 2.4 * rows + 0.2))
-    panels = figure.subplots(rows, 4, squeeze=False).ravel()
-    for axes in panels:
-        axes.set_axis_off()
-    for axes, image, (name, label, predicted, p) in zip(panels, images, captions, strict=False):
-        axes.imshow(image, cmap="gray", vmin=0, vmax=255)
-        called = f"called {short(predicted, 18)}, p = {p:.3f}"
-        axes.set_title(f"{short(Path(name).name, 28)}\nlabel {short(label)}\n{called}", fontsize=7)
     return figure
 
 

@@ -1,13 +1,12 @@
-"""Tables for a paper, in Markdown and LaTeX. Every cell stays text."""
+"""Tables and text for a paper, in Markdown and LaTeX. Every cell stays text."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import Any, NamedTuple
 
 Cell = Any  # Text, or the arguments of `with_interval`.
+SIGNED = "%+.3f"
 LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: "{" + sign + "}" for sign in "[*"},  # A row's end would take them as its own.
@@ -19,7 +18,17 @@ LATEX = {
     "|": r"\textbar{}",
     "±": r"$\pm$",
     "×": r"$\times$",
+    "σ": r"$\sigma$",
+    "−": "$-$",
+    "≥": r"$\geq$",
 }
+
+
+class Table(NamedTuple):
+    """A row may lack a column."""
+
+    rows: Sequence[Mapping[str, Cell]]
+    caption: str
 
 
 def with_interval(figures: Mapping[str, Any], metric: str, form: str = "%.3f") -> str:
@@ -28,46 +37,62 @@ def with_interval(figures: Mapping[str, Any], metric: str, form: str = "%.3f") -
     return f"{form} ({form} to {form})" % (figures[metric], *figures["intervals"][metric])
 
 
-def as_text(rows: Iterable[Mapping[str, Cell]]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {
-            name: cell if isinstance(cell, str) else with_interval(*cell)
-            for name, cell in row.items()
-        }
-        for row in rows
-    )
+def spread(over: Mapping[str, Any]) -> str:
+    return "undefined" if over["sd"] is None else "{mean:.3f} ± {sd:.3f}".format(**over)
 
 
-def _rows(table: pd.DataFrame) -> list[list[str]]:
-    rows: list[Any] = [table.columns, *table.fillna("").itertuples(index=False)]
-    return [[" ".join(str(cell).split()) for cell in row] for row in rows]
+def columns(rows: Sequence[Mapping[str, Cell]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for name in row))
 
 
-def markdown(table: pd.DataFrame, caption: str) -> str:
-    def plain(text: str) -> str:
-        return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", text)
-
-    head, *body = ("| " + " | ".join(map(plain, row)) + " |" for row in _rows(table))
-    return "\n".join([plain(caption), "", head, "|---" * table.shape[1] + "|", *body, ""])
+def _lines(table: Table) -> list[list[str]]:
+    head = columns(table.rows)
+    cells = [head, *([row.get(name, "") for name in head] for row in table.rows)]
+    return [[c if isinstance(c, str) else with_interval(*c) for c in line] for line in cells]
 
 
-def latex(table: pd.DataFrame, caption: str) -> str:
-    """It needs no package."""
-    signs = str.maketrans(LATEX)
-    head, *body = (" & ".join(c.translate(signs) for c in row) + r" \\" for row in _rows(table))
+def _as_markdown(text: str) -> str:
+    return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _as_latex(text: str) -> str:
+    return " ".join(text.split()).translate(str.maketrans(LATEX))
+
+
+def markdown(table: Table) -> str:
+    lines = _lines(table)
+    head, *body = ("| " + " | ".join(map(_as_markdown, line)) + " |" for line in lines)
+    rule = "|---" * len(lines[0]) + "|"
+    return "\n".join([_as_markdown(table.caption), "", head, rule, *body, ""])
+
+
+def latex(table: Table) -> str:
+    """It needs no package. A table too wide for the text is scaled down if graphicx is loaded."""
+    lines = _lines(table)
+    head, *body = (" & ".join(map(_as_latex, line)) + r" \\" for line in lines)
+    head, *body = (re.sub(r"(?<![^ (])-(?=\d)", "$-$", line) for line in (head, *body))
     return "\n".join(
         [
             r"\begin{table}",
-            rf"\caption{{{' '.join(caption.split()).translate(signs)}}}",
-            rf"\begin{{tabular}}{{{'l' * table.shape[1]}}}",
+            rf"\caption{{{_as_latex(table.caption)}}}",
+            rf"\centering\small\sbox0{{\begin{{tabular}}{{{'l' * len(lines[0])}}}",
             *(r"\hline", head, r"\hline", *body, r"\hline"),
-            r"\end{tabular}",
+            r"\end{tabular}}",
+            r"\ifdefined\resizebox\ifdim\wd0>\linewidth",
+            r"\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi\fi\usebox0",
             "\\end{table}\n",
         ]
     )
 
 
-def write(stem: Path, table: pd.DataFrame, caption: str) -> None:
-    for suffix, form in ((".md", markdown), (".tex", latex)):
-        text = form(table, caption)
-        stem.with_suffix(suffix).write_text(text, encoding="utf-8", errors="backslashreplace")
+def _write(stem: Path, **texts: str) -> None:
+    for suffix, text in texts.items():
+        stem.with_suffix(f".{suffix}").write_text(text, encoding="utf-8", errors="backslashreplace")
+
+
+def write(stem: Path, *tables: Table) -> None:
+    _write(stem, md="\n".join(map(markdown, tables)), tex="\n".join(map(latex, tables)))
+
+
+def write_text(stem: Path, paragraph: str) -> None:
+    _write(stem, md=_as_markdown(paragraph) + "\n", tex=_as_latex(paragraph) + "\n")

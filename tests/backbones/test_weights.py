@@ -50,10 +50,15 @@ def test_hub_weights_by_name_must_expect_the_backbones_normalization(monkeypatch
         weights.weights_file(NetworkConfig(weights="hf:lab/chest"))
 
 
-def test_the_command_that_the_error_names_supplies_the_weights(monkeypatch, tmp_path):
+@pytest.mark.parametrize("name", ["squeezenet", "xception"])
+def test_the_command_that_the_error_names_supplies_the_weights(name, monkeypatch, tmp_path):
+    def refused(*_, **__):
+        raise InputError("Could not download it.")
+
     monkeypatch.setenv("PNEUMOJAX_CACHE", str(tmp_path))
-    config = NetworkConfig(backbone="squeezenet")
-    with pytest.raises(InputError, match=r"python scripts/convert_weights\.py squeezenet"):
+    monkeypatch.setattr(weights.sources, "download", refused)
+    config = NetworkConfig(backbone=name)
+    with pytest.raises(InputError, match=rf"python scripts/convert_weights\.py {name}"):
         weights.weights_file(config)
 
     tensor = types.SimpleNamespace(detach=lambda: tensor, numpy=lambda: np.arange(3.0))
@@ -61,7 +66,10 @@ def test_the_command_that_the_error_names_supplies_the_weights(monkeypatch, tmp_
     public = {"IMAGENET1K_V1": types.SimpleNamespace(get_state_dict=lambda **_: state)}
     models = types.SimpleNamespace(get_model_weights={"squeezenet1_1": public}.get)
     monkeypatch.setitem(sys.modules, "torchvision", types.SimpleNamespace(models=models))
-    monkeypatch.setattr(sys, "argv", ["convert_weights.py", "squeezenet"])
+    made = {"legacy_xception.tf_in1k": types.SimpleNamespace(state_dict=lambda: state)}
+    timm = types.SimpleNamespace(create_model=lambda model, pretrained: pretrained and made[model])
+    monkeypatch.setitem(sys.modules, "timm", timm)
+    monkeypatch.setattr(sys, "argv", ["convert_weights.py", name])
     runpy.run_path(Path(__file__).parents[2] / "scripts/convert_weights.py", run_name="__main__")
     stored = safetensors.numpy.load_file(weights.weights_file(config))
     assert {name: list(array) for name, array in stored.items()} == {"features.0.bias": [0, 1, 2]}

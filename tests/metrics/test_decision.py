@@ -65,3 +65,13 @@ def test_a_rare_class_leaves_the_output_as_it_is():
 def test_folds_average_their_thresholds_also_at_the_extremes():
     offsets = mean_offsets([np.array([0, -690.0]), *[np.zeros(2)] * 4])
     assert threshold(offsets, 1) == pytest.approx(0.6)
+
+
+def test_a_temperature_alone_is_a_regression_with_no_intercept_and_changes_no_call():
+    p, labels, _ = overconfident(5000)
+    odds = np.log(p[:, 1:] / p[:, :1])
+    regression = LogisticRegression(alpha=1e-9, tol=1e-8, fit_intercept=False).fit(odds, labels)
+    found = decide(Decision(calibrate=True, bias=False).fit(p, labels, 1), p)
+    np.testing.assert_allclose(found.probabilities, regression.predict_proba(odds), atol=2e-3)
+    assert (found.predicted == p.argmax(1)).all()
+    assert Decision(True, "balanced", bias=False).fit(p, labels, 1)["bias"].any()

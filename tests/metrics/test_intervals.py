@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import special, stats
+from sklearn.metrics import roc_curve
 
 from pneumojax.metrics import Scored, difference, summarise
+from pneumojax.metrics.intervals import roc_band
 
 
 def scored(n=400, noise=1.0, copies=1):
@@ -50,3 +52,20 @@ def test_one_negative_patient_says_little_of_the_auc():
     summary = summarise(Scored(labels, np.c_[1 - p, p], np.arange(41), 1))
     low, high = summary["intervals"]["auc"]
     assert low < 0.1 < summary["auc"] == 0.75 < 0.99 < high
+
+
+def test_the_band_of_a_roc_curve_is_that_of_a_bootstrap_by_patient():
+    rng, rates = np.random.default_rng(0), np.array([0.1, 0.3, 0.6])
+    labels = np.arange(300) % 2
+    score = special.expit(labels + rng.standard_normal(300))
+
+    def at_rates(rows):
+        return np.interp(rates, *roc_curve(labels[rows], score[rows])[:2])
+
+    expected = np.percentile(
+        [at_rates(rng.integers(300, size=300)) for _ in range(600)], [2.5, 97.5], 0
+    )
+    thrice = Scored(labels, np.c_[1 - score, score], np.arange(300), 1).take(
+        np.arange(300).repeat(3)
+    )
+    np.testing.assert_allclose(roc_band(thrice, rates), expected, atol=0.03)

@@ -33,6 +33,7 @@ def test_every_metric_matches_scikit_learn_with_ties_and_weights(seed, count, po
         "sensitivity": each(sk.recall_score, lambda c: called == c),
         "specificity": each(sk.recall_score, lambda c: called == c, pos_label=0),
         "precision": each(sk.precision_score, lambda c: called == c, zero_division=0),
+        "npv": each(sk.precision_score, lambda c: called == c, zero_division=0, pos_label=0),
         "f1": each(sk.f1_score, lambda c: called == c),
         "mcc": sk.matthews_corrcoef(labels, called, **weighted),
         "auc": each(sk.roc_auc_score, lambda c: p[:, c]),

@@ -46,6 +46,19 @@ def test_a_cell_is_a_separate_run(grid, vectors, tmp_path):
     assert_same(row, pneumojax.run("cgnet", vectors, tmp_path, seed=1, settings=settings))
 
 
+def test_each_cell_is_paired_with_no_graph_and_with_the_winner(grid, vectors, tmp_path):
+    plain = pneumojax.run("cgnet", vectors, tmp_path, seeds=2, settings={"transforms": ""})
+    alone = plain.metrics["validation"]["over_seeds"]["auc"]["mean"]
+    cells = [cell["validation"] for cell in grid.summary["cells"]]
+    best = cells[grid.summary["winner"]]
+    for cell in cells:
+        assert cell["auc"] == pytest.approx(np.mean(cell["seeds"]["auc"]))
+        assert cell["less_no_graph"]["auc"] == pytest.approx(cell["auc"] - alone, abs=1e-4)
+        assert cell["less_winner"]["auc"] == pytest.approx(cell["auc"] - best["auc"])
+    control = grid.summary["controls"]["no_graph"]["validation"]
+    assert best["less_no_graph"] == control["result_minus_control"]
+
+
 def test_the_winner_is_chosen_on_validation_and_runs_from_its_config(grid, vectors, tmp_path):
     means = grid.results.groupby(list(GRID))["validation_auc"].mean()
     best = grid.summary["cells"][grid.summary["winner"]]
@@ -84,10 +97,8 @@ def test_a_broken_off_grid_resumes_and_a_longer_one_fits_only_what_is_new(
 ):
     def fitted(ks, **options):
         with caplog.at_level(logging.INFO, "pneumojax"):
-            vary = {"knn.k": ks}
-            pneumojax.ablate(
-                "cgnet", vectors, tmp_path, vary=vary, settings={"classifier": "knn"}, **options
-            )
+            vary, plain = {"knn.k": ks}, {"classifier": "knn", "transforms": ""}
+            pneumojax.ablate("cgnet", vectors, tmp_path, vary=vary, settings=plain, **options)
         return int(re.findall(r"Fitted (\d+)", caplog.text)[-1])
 
     def failing(classifier, *others):
@@ -151,7 +162,9 @@ def test_the_page_leads_with_validation(grid, visit):
     assert "graph.k=16" in page.inner_text("#skipped")
     assert page.evaluate("[...document.images].filter(i => i.naturalWidth).length") >= 2
     assert (grid.path / "figures" / "k_over_n.pdf").exists()
-    assert (grid.path / "table.tex").read_text().count(r"\\") == 6
+    table = (grid.path / "table.tex").read_text()
+    assert table.count(r"\\") == 2 * 6
+    assert "Neighbours k" in table and "graph.k" not in table
 
 
 def test_with_folds_each_chooses_its_own_cell(vectors, tmp_path, visit):

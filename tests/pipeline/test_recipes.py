@@ -73,3 +73,9 @@ def test_a_frozen_run_has_no_weights_to_pass_on(drawn, tiny, tmp_path):
         pneumojax.run(
             "cgnet", drawn, tmp_path / "b", **tiny, settings={"network.weights": tmp_path / "a"}
         )
+
+
+def test_every_preset_but_paper_calibrates():
+    for name, recipe in recipes.RECIPES.items():
+        for preset in recipe.presets:
+            assert recipes.resolve(name, preset, {}).decision.calibrate == (preset != "paper")

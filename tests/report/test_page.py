@@ -1,8 +1,12 @@
 import shutil
 
 import numpy as np
+import pytest
+from PIL import Image
+from scipy.spatial import distance
 
 import pneumojax
+from pneumojax.report import feature_figures, tables
 
 FIGURES = {
     "roc",
@@ -14,12 +18,50 @@ FIGURES = {
     "errors",
     "features",
     "heat_maps",
+    "graph",
 }
 
 
 def test_figures_are_saved_in_both_formats(trained):
     saved = {path.name for path in (trained.path / "figures").iterdir()}
     assert saved == {f"{name}.{suffix}" for name in FIGURES for suffix in ("png", "pdf")}
+
+
+def test_a_figure_is_fit_for_print_and_names_its_data_only_in_its_metadata(trained):
+    with Image.open(trained.path / "figures" / "roc.png") as picture:
+        assert picture.info["dpi"] == pytest.approx((300, 300), abs=0.01)
+        assert f"test split, n = {trained.metrics['test']['n']}" in picture.info["Description"]
+        assert np.asarray(picture)[:8].min() == 255
+
+
+def test_the_tables_and_the_methods_hold_the_figures_and_facts_of_the_run(trained):
+    test, gain = trained.metrics["test"], trained.metrics["controls"]["no_graph"]
+    for suffix in ("md", "tex"):
+        table = (trained.path / f"table.{suffix}").read_text().replace("$-$", "-")
+        (row,) = (line for line in table.splitlines() if "Negative predictive value" in line)
+        assert tables.with_interval(test, "npv") in row
+        assert tables.with_interval(gain["result_minus_control"], "auc", "%+.3f") in table
+        methods = (trained.path / f"methods.{suffix}").read_text()
+        for fact in (f"{test['n']} test images", "AOCT-Net at 24 px", "for 2 epochs", "4 nearest"):
+            assert fact in methods
+
+
+@pytest.mark.parametrize("scope", ["bank", "cohort"])
+def test_the_picture_of_the_graph_joins_true_neighbours(scope, vectors, tmp_path, monkeypatch):
+    draw, shown = feature_figures.graph, []
+    monkeypatch.setattr(
+        feature_figures, "graph", lambda *given: shown.append(given[0]) or draw(*given)
+    )
+    settings = {"graph.scope": scope, "graph.k": 3, "classifier": "knn"}
+    sites = np.array(["north", "south"])[vectors["patients"] % 2]
+    pneumojax.run("cgnet", vectors | {"sites": sites}, tmp_path, settings=settings)
+    (sample,), x = shown, vectors["features"]
+    rows = distance.cdist(sample.vectors, x).argmin(1)
+    assert (sample.labels == (vectors["labels"][rows] == "normal")).all()
+    among = np.flatnonzero(vectors["splits"] == {"bank": "train", "cohort": "test"}[scope])
+    near = distance.cdist(x[rows[:100]], x[among]).argsort(1)[:, int(scope == "cohort") :][:, :3]
+    assert (rows[sample.edges[:, 1]].reshape(100, 3) == among[near]).all()
+    assert (tmp_path / "figures" / "sites.pdf").exists()
 
 
 def test_the_page_stands_alone_and_shows_the_figures_of_the_run(trained, visit, tmp_path):
@@ -45,4 +87,7 @@ def test_users_text_stays_text_and_synthetic_data_says_so(vectors, visit, tmp_pa
     assert f"positive class is {name}" in page.inner_text("body")
     assert "<img src=x>row" in page.inner_text("body")
     assert "synthetic" in page.inner_text("h1")
+    assert "synthetic" in (tmp_path / "methods.md").read_text()
+    for name in ("table.tex", "methods.tex"):
+        assert r"\nope" not in (tmp_path / name).read_text()
     assert ",=" not in (tmp_path / "predictions.csv").read_text()

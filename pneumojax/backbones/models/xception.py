@@ -9,6 +9,7 @@ from pneumojax.backbones.base import SYMMETRIC, Backbone, Pretrained
 from pneumojax.backbones.layers import BatchNorm, Chain, Conv, Stem, Step, relu
 from pneumojax.backbones.ops.pooling import OVERLAPPING_HALVE
 
+IN_TIMM = "legacy_xception.tf_in1k"
 # The widths along each block, from its input to its output.
 BLOCKS = ((64, 128, 128), (128, 256, 256), (256, 728, 728), *[(728,) * 4] * 8, (728, 728, 1024))
 
@@ -41,7 +42,7 @@ class Block(nnx.Module):
 class Xception(Chain, Backbone):
     width = 2048
     smallest_image = 16
-    pretrained = Pretrained("timm/legacy_xception.tf_in1k", "Apache-2.0", SYMMETRIC)
+    pretrained = Pretrained(f"timm/{IN_TIMM}", "Apache-2.0", SYMMETRIC, timm_model=IN_TIMM)
 
     def __init__(self, rngs: nnx.Rngs):
         def unit(number: int, conv: Step, width: int) -> dict[str, Step]:

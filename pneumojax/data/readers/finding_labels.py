@@ -65,7 +65,7 @@ def of_table(
             return _from_lists(free[name], config, public, source)
     wanted = bare(config.finding or DEFAULT)
     marks = [
-        n for n in free.columns if bare(n) == wanted or {*map(tidy, free[n].unique())} <= {*MARKS}
+        n for n in free.columns if bare(n) == wanted or {*map(_mark, free[n].unique())} <= {*MARKS}
     ]
     if wanted in map(bare, marks) or (marks and (public or config.finding)):
         return _from_marks(free[chosen(config, marks)], config, source)
@@ -80,10 +80,14 @@ def _note(finding: str) -> str:
     return f"The label is the finding {tidy(finding)!r} (--finding)."
 
 
+def _mark(cell: str) -> str:
+    """R saves a blank as NA, and a German spreadsheet saves 1.0 as 1,0."""
+    return re.sub("^nan?$", "", tidy(cell.replace(",", ".")))
+
+
 def _from_marks(column: pd.Series, config: DataConfig, source: str) -> Labelled:
     """From a finding's own column, of 1, 0, -1 or a blank."""
-    # R saves a blank as NA, and a German spreadsheet saves 1.0 as 1,0.
-    plain = {cell: re.sub("^nan?$", "", tidy(cell.replace(",", "."))) for cell in column.unique()}
+    plain = {cell: _mark(cell) for cell in column.unique()}
     marks = column.map({cell: MARKS.get(text) for cell, text in plain.items()})
     if len(wrong := column[marks.isna()]):
         raise InputError(

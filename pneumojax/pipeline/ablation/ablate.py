@@ -8,14 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from pneumojax import metrics
 from pneumojax.backbones import weights
 from pneumojax.core import cache, outputs, settings
 from pneumojax.core.errors import Diverged, InputError, listing
 from pneumojax.core.progress import log
-from pneumojax.core.steps import SORTED
+from pneumojax.core.steps import NO_GRAPH, SORTED
 from pneumojax.data import sources
-from pneumojax.metrics.seeds import gains, widened
 from pneumojax.pipeline import effects, storage
 from pneumojax.pipeline.ablation.grid import Cell, Grid
 from pneumojax.pipeline.ablation.outcomes import compute, share
@@ -38,10 +36,15 @@ FILES = ("ablation.json", "results.csv", "best_config.json", *page.FILES)
 
 @dataclasses.dataclass(frozen=True)
 class Ablation(outputs.Written):
-    """What `ablate` returns: its folder, and the content of ablation.json and results.csv."""
+    """What `ablate` returns: its folder, and the content of ablation.json and results.csv.
+
+    Attributes:
+        scores: The predictions and resamples of each cell and its controls, to pair any two.
+    """
 
     summary: dict[str, Any] = dataclasses.field(repr=False)
     results: pd.DataFrame = dataclasses.field(repr=False)
+    scores: list[dict[str, Scores]] = dataclasses.field(repr=False)
 
     @property
     def best_config(self) -> Path | None:
@@ -67,17 +70,15 @@ def ablate(
     overwrite = overwrite or _extends(out / FILES[0], contents)
     target.check(overwrite)
 
-    found = _score_or_skip(placed, skipped, grid.seeds, (RESULT, SORTED)[: 1 + sorted_control])
+    found = _score_or_skip(placed, skipped, grid.seeds, _chains(placed, sorted_control))
     own, leaking = ([cell[name] for cell in found if name in cell] for name in (RESULT, SORTED))
-    cells = [
-        {"values": cell.values, **_batch(cell), **s.figures()}
-        for (cell, _), s in zip(placed, own, strict=True)
-    ]
-    for cell, control in zip(cells, leaking, strict=False):
-        cell[SORTED] = {"leaks_labels": True, **control.figures()}
     # A cell that is scored on other rows or labels may only have the easiest.
     one_split = len({_scored_on(study) for study in studies(placed)}) == 1
     winner = best(own) if one_split else None
+    cells = [
+        _figures(cell, scores, None if winner is None else own[winner])
+        for (cell, _), scores in zip(placed, found, strict=True)
+    ]
     chosen, study = placed[winner or 0]
     several = len(study.split.folds) > 1
     record = {**record, **results.provenance(study.dataset)}
@@ -108,7 +109,7 @@ def ablate(
         if winner is not None:
             storage.write_config(folder / "best_config.json", chosen.experiment, record)
         page.write(folder, summary)
-    return Ablation(out, summary, table)
+    return Ablation(out, summary, table, found)
 
 
 def fit_part(
@@ -117,8 +118,26 @@ def fit_part(
     """Fit a share of the grid into the cache, where `ablate` then finds it."""
     placed, _ = _place(grid, source, test, sorted_control)
     own = share(jobs_of(placed, grid.seeds, RESULT), part, parts)
-    compute(own + [dataclasses.replace(job, name=SORTED) for job in own if sorted_control], "Cells")
+    names = _chains(placed, sorted_control)
+    compute([dataclasses.replace(job, name=name) for name in names for job in own], "Cells")
     log.info("Part %d is done. Once all %d are, run this without --part to merge.", part, parts)
+
+
+def _chains(placed: Sequence[Placed], sorted_control: bool) -> list[str]:
+    """What is fitted for every cell."""
+    graphs = any(own_chain(cell.experiment).graphs for cell, _ in placed)
+    return [RESULT, *[NO_GRAPH] * graphs, *[SORTED] * sorted_control]
+
+
+def _figures(cell: Cell, scores: Mapping[str, Scores], winner: Scores | None) -> dict[str, Any]:
+    own, others = scores[RESULT], {"less_no_graph": scores.get(NO_GRAPH), "less_winner": winner}
+    found = {"values": cell.values, **_batch(cell)}
+    for split, figures in own.figures().items():
+        paired = {name: own.less(other, split) for name, other in others.items() if other}
+        found[split] = figures | {"seeds": own.by_seed(split)} | paired
+    if SORTED in scores:
+        found[SORTED] = {"leaks_labels": True, **scores[SORTED].figures()}
+    return found
 
 
 def _scored_on(study: Study) -> str:
@@ -221,9 +240,7 @@ def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
     for name, control in controls.items():
         found[name] = control.figures()
         for split, figures in found[name].items():
-            each = gains(own.scored[split], control.scored[split])
-            samples = widened(own.samples[split], each)
-            figures["result_minus_control"] = metrics.difference(samples, control.samples[split])
+            figures["result_minus_control"] = own.less(control, split)
     return found
 
 

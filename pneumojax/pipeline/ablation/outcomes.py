@@ -12,7 +12,7 @@ import numpy as np
 
 from pneumojax.core import cache, code, progress, registry
 from pneumojax.core.errors import Diverged
-from pneumojax.core.steps import SORTED
+from pneumojax.core.steps import NO_GRAPH, SORTED
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.stages.chain import RESULT, Chain, chains, own_chain
@@ -26,7 +26,7 @@ STAGE = "cells"
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """An experiment's result, or the control of this name."""
+    """An experiment's result, or the control of this name. With no graph, it is its own control."""
 
     study: Study
     experiment: Experiment
@@ -35,7 +35,8 @@ class Job:
     @functools.cached_property
     def chain(self) -> Chain:
         named = chains(self.experiment)
-        return (named | {SORTED: dataclasses.replace(named[RESULT], sorts_batches=True)})[self.name]
+        leaking = dataclasses.replace(named[RESULT], sorts_batches=True)
+        return {NO_GRAPH: named[RESULT], **named, SORTED: leaking}[self.name]
 
 
 def _by_features(jobs: Sequence[Job]) -> list[list[int]]:

@@ -1,16 +1,18 @@
 """From the cells' probabilities to figures over seeds, and the choice among cells."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from pneumojax import metrics
+from pneumojax.core import cache
 from pneumojax.core.errors import Diverged
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.metrics.scores import headline, scores
+from pneumojax.metrics.seeds import gains, headlines, widened
 from pneumojax.pipeline.ablation.grid import Cell
 from pneumojax.pipeline.ablation.outcomes import Job, compute
 from pneumojax.pipeline.stages.study import Study
@@ -31,6 +33,17 @@ class Scores:
             for split, rows in self.scored.items()
         }
 
+    def less(self, other: "Scores", split: str) -> dict[str, Any]:
+        """The paired difference, with intervals that cover the patients and the seeds."""
+        each = gains(self.scored[split], other.scored[split])
+        return metrics.difference(widened(self.samples[split], each), other.samples[split])
+
+    def by_seed(self, split: str) -> dict[str, list[float | None]]:
+        each = headlines(self.scored[split])
+        return {
+            name: [None if np.isnan(v) else v for v in own.tolist()] for name, own in each.items()
+        }
+
     def columns(self, seed: int, prefix: str = "") -> dict[str, float]:
         found: dict[str, float] = {}
         for split, rows in self.scored.items():
@@ -41,6 +54,14 @@ class Scores:
 
 def _mean(each: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
     return {metric: np.mean([one[metric] for one in each], 0) for metric in each[0]}
+
+
+def _resampled(models: Sequence[metrics.Scored]) -> Iterator[dict[str, np.ndarray]]:
+    """Many cells share their control, which is resampled once."""
+    names = [cache.fingerprint(model.probabilities, model.predicted) for model in models]
+    distinct = dict(zip(names, models, strict=True))
+    found = dict(zip(distinct, metrics.headline_samples(list(distinct.values())), strict=True))
+    return (found[name] for name in names)
 
 
 def studies(placed: Sequence[Placed]) -> list[Study]:
@@ -81,9 +102,7 @@ def score(
                     metrics.Scored(study.labels[rows], p, groups[rows], positive, predicted)
                     for p, predicted in (outcome[split] for outcome in each)
                 ]
-            samples = iter(
-                metrics.headline_samples([s for f, _ in members for s in f.scored[split]])
-            )
+            samples = _resampled([s for f, _ in members for s in f.scored[split]])
             for figures, _ in members:
                 figures.samples[split] = _mean([next(samples) for _ in seeds])
     return found, fitted

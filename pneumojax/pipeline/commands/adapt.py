@@ -64,8 +64,9 @@ def adapt(
     earlier = model.adaptation
     sensitivity = rule.get("sensitivity", model.sensitivity)
     dataset = local_rows.read(model, source, selection, reading)
-    memory, gaps = migration.memory(model.seen, stored, dataset)
-    model = dataclasses.replace(model, seen=memory, adaptation=None)
+    model, gaps = migration.with_memory(
+        dataclasses.replace(model, adaptation=None), stored, dataset
+    )
     local = local_rows.divide(model, dataset, other_patients)
     if rule.get("sensitivity") and model.positive not in local.dataset.labels[local.labelled]:
         raise InputError(f"decision.sensitivity needs local rows labelled {model.positive}.")
@@ -87,7 +88,7 @@ def adapt(
 
     record = {key: trained[key] for key in INHERITED if key in trained}
     record |= {"command": command, "trained_on": storage.training_data(trained)}
-    record |= results.provenance(local.dataset)
+    record |= {"source_run": storage.identity(stored), **results.provenance(local.dataset)}
     counted = {"labelled": labelled} | ({"test": local.test} if of_test else {})
     about = report.About(
         record=record,

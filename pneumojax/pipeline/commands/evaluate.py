@@ -1,6 +1,5 @@
 """Scoring a stored model on another labelled set."""
 
-import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from pneumojax import report
-from pneumojax.core.errors import InputError
+from pneumojax.core.errors import InputError, unknown
 from pneumojax.core.outputs import OutputFolder, write_json
 from pneumojax.core.progress import log
 from pneumojax.data import Dataset, classes, sources
+from pneumojax.data.annotations import split_name
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
@@ -32,17 +32,17 @@ def evaluate(
     selection: DataConfig,
     reading: Mapping[str, Any],
     command: str,
+    split: str | None = None,
     other_patients: bool = False,
     overwrite: bool = False,
 ) -> results.Results:
-    target = OutputFolder(out, FILES, report.FIGURE_FILES, (*migration.FILES, results.BY_SEED))
+    target = OutputFolder(out, FILES, report.FIGURE_FILES, results.OPTIONAL)
     target.check(overwrite)
     model = storage.load_model(run, reading)
-    dataset = local_rows.read(model, source, selection, reading, use=Use.SCORE)
+    dataset = local_rows.read(model, source, selection, reading, Use.TRAIN if split else Use.SCORE)
     labels = classes.encode(dataset.labels, model.classes)
-    memory, gaps = migration.memory(model.seen, run, dataset)
-    model = dataclasses.replace(model, seen=memory)
-    rows, notes = _unseen(model, dataset, other_patients)
+    model, gaps = migration.with_memory(model, run, dataset)
+    rows, notes = _unseen(model, dataset, _in_split(dataset, split), other_patients)
     trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
     notes += exposure.notes(exposure.recorded(trained), dataset, rows)
@@ -67,6 +67,7 @@ def evaluate(
     record |= {
         "command": command,
         "trained_on": storage.training_data(trained),
+        "source_run": storage.identity(run),
         **results.provenance(dataset),
     }
     about = report.About(
@@ -101,9 +102,24 @@ def _outputs(model: Model, scored: Dataset) -> list[dict[str, decision.Decided]]
     ]
 
 
-def _unseen(model: Model, dataset: Dataset, other_patients: bool) -> tuple[np.ndarray, list[str]]:
+def _in_split(dataset: Dataset, split: str | None) -> np.ndarray:
+    """The other splits stay in the set, as they may tie a patient to what the model has seen."""
+    if not split:
+        return np.ones(len(dataset), bool)
+    if not (given := sorted({*dataset.splits.tolist()} - {""})):
+        raise InputError(f"{dataset.name} has no split of its own. Drop --split to score it all.")
+    if split_name(split) not in given:
+        raise unknown("split", split, given)
+    chosen = dataset.splits == split_name(split)
+    classes.require_labels(dataset.take(np.flatnonzero(chosen)))
+    return chosen
+
+
+def _unseen(
+    model: Model, dataset: Dataset, among: np.ndarray, other_patients: bool
+) -> tuple[np.ndarray, list[str]]:
     """The rows that share no image and no patient with what the model was fitted on."""
-    free, notes = seen.unseen(model.seen, dataset, other_patients)
+    free, notes = seen.unseen(model.seen, dataset, other_patients, among)
     if model.adaptation:  # A site that needs `other_patients` must still not be scored on these.
         local = free & np.logical_or(*seen.overlap(model.adaptation.seen, dataset))
         free &= ~local

@@ -46,10 +46,10 @@ def of_run(
         raise InputError(f"{run} has features for each of the seeds {seeds}. Choose with --seed.")
     network = model.chosen(fold)[0 if seed is None else seeds.index(seed)].network
     dataset = _images(source, model.experiment)
-    memory, gaps = migration.memory(model.seen, run, dataset)
+    model, gaps = migration.with_memory(model, run, dataset)
     for gap in gaps:
         log.warning(gap)
-    fitted = np.logical_or(*seen.overlap(memory, dataset))
+    fitted = np.logical_or(*seen.overlap(model.seen, dataset))
     dataset = dataclasses.replace(dataset, fitted=fitted)
     if (dataset.splits == "").all() and fitted.any() and not fitted.all():
         dataset = dataclasses.replace(dataset, splits=np.where(fitted, "train", "test"))

@@ -26,7 +26,7 @@ from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided
 from pneumojax.metrics.seeds import gains, widened
-from pneumojax.pipeline import effects, seen
+from pneumojax.pipeline import effects, migration, seen
 from pneumojax.pipeline.commands import breakdown
 from pneumojax.pipeline.explain import heat
 from pneumojax.pipeline.familiar import FAR
@@ -35,7 +35,11 @@ from pneumojax.pipeline.stages.chain import RESULT
 from pneumojax.report import html
 
 BY_SEED = "seeds.csv"
-FILES = ("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv", BY_SEED)
+FILES = (
+    *("metrics.json", "predictions.csv", "report.html", "figures", "rows.csv", BY_SEED),
+    *report.FOR_A_PAPER,
+)
+OPTIONAL = (*migration.FILES, BY_SEED)
 USUALLY_UNFAMILIAR = 0.05
 LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
 
@@ -258,8 +262,7 @@ def _unfamiliar(model: Model, dataset: Dataset, part: HeldOut) -> int | None:
 
 def _each_class(scored: metrics.Scored) -> list[dict[str, Any]]:
     found = []
-    for number, p in enumerate(scored.probabilities.T):
-        alone = metrics.Scored(1 * (scored.labels == number), np.c_[1 - p, p], scored.groups, 1)
+    for alone in map(scored.against_the_rest, range(scored.probabilities.shape[1])):
         (samples,) = metrics.headline_samples([alone])
         found.append(metrics.estimates({"auc": samples["auc"]}, alone))
     return found

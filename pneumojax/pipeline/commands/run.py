@@ -10,10 +10,11 @@ from pneumojax.core.outputs import OutputFolder
 from pneumojax.core.progress import log
 from pneumojax.data import sources, splits
 from pneumojax.metrics import decision
-from pneumojax.pipeline import effects, exposure, migration, storage
+from pneumojax.pipeline import effects, exposure, storage
 from pneumojax.pipeline.commands import results
-from pneumojax.pipeline.description import describe
+from pneumojax.pipeline.description import describe, training_words
 from pneumojax.pipeline.experiment import Experiment
+from pneumojax.pipeline.explain.graph_sample import graph_sample
 from pneumojax.pipeline.model import Model
 from pneumojax.pipeline.stages import attribute_control, fitting
 from pneumojax.pipeline.stages.chain import own_chain
@@ -25,7 +26,7 @@ FILES = ("config.json", "model", *results.FILES)
 
 def output_folder(out: Path) -> OutputFolder:
     inside = storage.MODEL_FILES + report.FIGURE_FILES
-    return OutputFolder(out, FILES, inside, (*migration.FILES, results.BY_SEED, "figures"))
+    return OutputFolder(out, FILES, inside, (*results.OPTIONAL, "figures"))
 
 
 def run(
@@ -86,6 +87,8 @@ def _about(
         fold_names=study.split.names if study.split.kind == splits.BY_SITE else (),
         histories=[outcome.extracted.histories for outcome in outcomes],
         features={name: parts[reported].vectors for name, parts in stages.items()},
+        graph=graph_sample(model, study, extracted.parts, reported),
+        training=training_words(model, len(first.train)),
         paper_batches=next((chain.batches for chain in compared.values()), None),
     )
 

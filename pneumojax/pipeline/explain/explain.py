@@ -88,7 +88,7 @@ def explain(
         if boxes.counts(dataset.boxes).any():  # They mark the disease, whichever class is called.
             disease = model.positive if target is None else wanted[0]
             maps = found.maps[:, wanted.index(disease)]
-            model = dataclasses.replace(model, seen=migration.memory(model.seen, run, dataset)[0])
+            model = migration.with_memory(model, run, dataset)[0]
             scores, summary = located.scored(model, dataset, maps, found.centers, fold)
             table, localised = table.join(scores), {"class": disease} | summary
         found = found._replace(maps=found.maps[np.arange(len(dataset)), encode(explained, wanted)])

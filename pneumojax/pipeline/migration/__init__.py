@@ -18,6 +18,7 @@ from pneumojax.data.dataset import THUMBNAIL, Dataset
 from pneumojax.data.readers import building
 from pneumojax.pipeline import seen
 from pneumojax.pipeline.migration import signatures
+from pneumojax.pipeline.model import Model
 
 # For each setting that the first version lacked, the value that does what was done without it.
 # A new setting joins this table, and its default may then be whatever is best.
@@ -101,9 +102,15 @@ BEFORE: dict[str, dict[str, Any]] = {
     "tree": {"depth": None, "balance": True},
     "forest": {"trees": 100, "depth": None, "balance": True},
     "boosting": {"rounds": 200, "learning_rate": 0.01, "depth": 5},
-    "decision": {"calibrate": False, "point": "likeliest", "sensitivity": None},
+    "decision": {"calibrate": False, "bias": True, "point": "likeliest", "sensitivity": None},
 }
-FILES = ("rows.csv",)  # Finished folders may lack these.
+FILES = (
+    "rows.csv",
+    "table.md",
+    "table.tex",
+    "methods.md",
+    "methods.tex",
+)  # Finished folders may lack these.
 
 
 def settings(stored: dict[str, Any]) -> dict[str, Any]:
@@ -120,18 +127,19 @@ def dataset_facts(facts: dict[str, Any], ids: list[str]) -> dict[str, Any]:
     return {"images": False, "numbered": numbered} | facts
 
 
-def memory(remembered: seen.Seen, run: Path, met: Dataset) -> tuple[seen.Seen, list[str]]:
-    """A model's memory, with the images of `met` that its `signatures` know, and any caveat."""
-    remembered = _with_sketches(remembered, run)
+def with_memory(model: Model, run: Path, met: Dataset) -> tuple[Model, list[str]]:
+    """The model, having `seen` the images of `met` that its `signatures` know, and any caveat."""
+    remembered = _with_sketches(model.seen, run)
     if "signatures" not in remembered or not met.sketches.size:
-        return remembered, []
+        return dataclasses.replace(model, seen=remembered), []
     known = seen.image_hashes(met)[signatures.matches(met, remembered["signatures"])]
     moved = len(remembered["signatures"]) > 1.01 * len(remembered.get("sketches", ()))
     note = (
         f"The run {run.name} has no sketches of its images, and their files have moved, so it "
         "knows their copies only in the same framing. Repeat it from its config.json to mend that."
     )
-    return remembered | {"images": np.union1d(remembered["images"], known)}, [note] * moved
+    images = np.union1d(remembered["images"], known)
+    return dataclasses.replace(model, seen=remembered | {"images": images}), [note] * moved
 
 
 def _with_sketches(remembered: seen.Seen, run: Path) -> seen.Seen:

@@ -258,12 +258,12 @@ def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mo
             f"pass on. Set network.weights={start}, or name a run that trained its backbone."
         )
     tested = np.concatenate([fold.test for fold in split.folds])
-    memory, gaps = migration.memory(parent.seen, path, dataset)
+    parent, gaps = migration.with_memory(parent, path, dataset)
     for gap in gaps:
         log.warning(gap)
-    if count := np.logical_or(*seen.overlap(memory, dataset))[tested].sum():
+    if count := np.logical_or(*seen.overlap(parent.seen, dataset))[tested].sum():
         raise InputError(
             f"The run {path} was fitted on {count} of this run's test images, or on their "
             "patients, so its weights would leak them. Start from a run on other data."
         )
-    return dataclasses.replace(parent, seen=memory)
+    return parent

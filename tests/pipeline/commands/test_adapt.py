@@ -11,7 +11,7 @@ from PIL import Image
 import pneumojax
 from pneumojax import InputError
 from pneumojax.data import phantom
-from pneumojax.report import figures
+from pneumojax.report import drawing
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -63,14 +63,14 @@ def adapted(base, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def blank():
-    return figures.png(Figure((0.5, 0.5)).add_subplot().figure, "")
+    return drawing.for_page(Figure((0.5, 0.5)).add_subplot().figure)
 
 
 @pytest.fixture
 def adapt(base, blank, tmp_path, monkeypatch):
     """Adapt without drawing."""
     monkeypatch.setattr(
-        figures, "save", lambda _, stem, __: stem.parent.mkdir(exist_ok=True) or blank
+        drawing, "save", lambda _, stem, *__: stem.parent.mkdir(exist_ok=True) or blank
     )
 
     def call(source, run=base, **options):

@@ -72,3 +72,26 @@ def test_features_with_no_ids_are_paired_only_if_something_shows_them_the_same(v
     for pair in ([bare, named], [named, run("same", 2, patients=vectors["patients"])]):
         found = pneumojax.compare(pair, tmp_path / "out", overwrite=True)
         assert found.summary["runs"]["named"]["patients"] == 64
+
+
+def test_each_run_stands_beside_its_evaluation(runs, vectors, tmp_path, visit):
+    other = {"features": vectors["features"] + 0.3, "labels": vectors["labels"]}
+    scored = [
+        pneumojax.evaluate(r.path, other, tmp_path / n) for r, n in zip(runs, "ab", strict=False)
+    ]
+    folders = [scored[1].path, runs[0].path, runs[1].path, scored[0].path]
+    found = pneumojax.compare(folders, tmp_path / "out")
+    assert [len(own) for own in found.summary["sets"]] == [2, 2]
+    assert len(found.pairs) == 2
+    head, *rows = visit(found.report).locator("#sets tr").all_inner_texts()
+    assert head.index("external, n = 480") < head.index("internal, n = 128")
+    for row, number in ((rows[0], 1), (rows[4], 0)):
+        name, _, external, internal = row.split("\t")
+        assert name.endswith(runs[number].path.name)
+        assert external.startswith(f"{scored[number].metrics['test']['auc']:.3f}")
+        assert internal.startswith(f"{runs[number].metrics['test']['auc']:.3f}")
+
+    alone = pneumojax.compare([runs[0].path, scored[0].path], tmp_path / "out", overwrite=True)
+    assert alone.pairs.empty and len(alone.summary["models"]) == 1
+    with pytest.raises(InputError, match="different test sets"):
+        pneumojax.compare([runs[0].path, scored[1].path], tmp_path / "refused")

@@ -1,3 +1,4 @@
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -82,17 +83,20 @@ def test_so_are_copies_in_files_of_features(image_folder, changed, tmp_path):
 def test_a_run_with_signatures_knows_copies_by_the_files_that_remain(
     trained, changed, image_folder, tmp_path
 ):
-    memory = pneumojax.load(trained.path).seen
+    model = pneumojax.load(trained.path)
     data = sources.read(image_folder, 8)
     fitted = data.thumbnails[np.flatnonzero(data.splits != "test")]
-    earlier = {kind: memory[kind] for kind in ("images", "patients")}
+    earlier = {kind: model.seen[kind] for kind in ("images", "patients")}
     earlier["signatures"] = signatures.signatures(fitted)
     copies = sources.read(changed[0], 8)
-    whole, gaps = migration.memory(earlier, trained.path, copies)
-    assert sorted(copies.ids[~seen.overlap(whole, copies)[0]]) == changed[1]
+    model = dataclasses.replace(model, seen=earlier)
+    whole, gaps = migration.with_memory(model, trained.path, copies)
+    assert sorted(copies.ids[~seen.overlap(whole.seen, copies)[0]]) == changed[1]
     assert not gaps
-    moved, gaps = migration.memory(earlier, tmp_path, copies)
-    assert {int(Path(name).stem) % 5 for name in copies.ids[seen.overlap(moved, copies)[0]]} >= {
+    moved, gaps = migration.with_memory(model, tmp_path, copies)
+    assert {
+        int(Path(name).stem) % 5 for name in copies.ids[seen.overlap(moved.seen, copies)[0]]
+    } >= {
         0,
         2,
     }
@@ -105,3 +109,18 @@ def test_a_patient_is_known_by_any_of_their_signs():
     others = {"features": 2 * np.eye(3), "ids": ["patient1_z.png", "patient2.png", "c.png"]}
     found = seen.overlap(memory, sources.read(others | {"patients": ["k", "l", "y"]}, 0))
     assert found[1].tolist() == [True, False, True]
+
+
+def test_one_split_of_the_source_is_scored_alone(trained, tmp_path):
+    other = phantom.draw(30, seed=3)
+    test = other["splits"] == "test"
+    other["labels"] = np.where(test, other["labels"], "")
+    found = pneumojax.evaluate(trained.path, other, tmp_path, split="Test", other_patients=True)
+    assert sorted(found.predictions["id"]) == sorted(other["ids"][test])
+    for source, split, message in (
+        (other, "train", "has no labels"),
+        (other, "holdout", "Unknown split 'holdout'"),
+        ({key: other[key][test] for key in ("images", "labels")}, "test", "no split of its own"),
+    ):
+        with pytest.raises(InputError, match=message):
+            pneumojax.evaluate(trained.path, source, tmp_path / "out", split=split)
