@@ -27,14 +27,19 @@ RULE = (
 class Measured:
     """One figure, beside the paper's. Two that are on the same rows subtract pair by pair.
 
+    With no arguments, it was not run.
+
     Attributes:
         samples: On the rows as they are, and then on each resample of the patients.
-        seeds: Under each seed. With no arguments, it was not run.
+        seeds: Under each seed.
+        at_least: An interval that its own must hold, as a score with no error in few patients is
+            perfect in every resample too.
     """
 
     samples: np.ndarray = dataclasses.field(default_factory=lambda: np.full(1, np.nan))
     seeds: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(1))
     published: float = math.nan
+    at_least: Sequence[float] | None = None
 
     def __sub__(self, other: "Measured") -> "Measured":
         return Measured(*(a - b for a, b in zip(self._parts(), other._parts(), strict=True)))
@@ -45,12 +50,18 @@ class Measured:
     @functools.cached_property
     def figures(self) -> dict[str, Any]:
         """As a split of metrics.json has them, under `value`. The interval covers the seeds."""
-        return metrics.estimates(widened({"value": self.samples}, {"value": self.seeds}))
+        samples = widened({"value": self.samples}, {"value": self.seeds})["value"]
+        found = metrics.estimates({"value": np.clip(samples, 0 if self.at_least else -1, 1)})
+        if self.at_least:
+            ends = [*found["intervals"]["value"], *self.at_least]
+            found["intervals"]["value"] = [min(ends), max(ends)]
+        return found
 
 
 def mean(each: Sequence[Measured]) -> Measured:
-    """Of those that were run."""
-    parts = [one._parts() for one in each if not np.isnan(one.samples[0])]
+    """Of those that were run, and among them of those that the paper has, if any."""
+    run = [one for one in each if not np.isnan(one.samples[0])]
+    parts = [one._parts() for one in [own for own in run if not math.isnan(own.published)] or run]
     return Measured(*(np.mean(own, 0) for own in zip(*parts, strict=True)))
 
 

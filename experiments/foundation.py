@@ -6,6 +6,7 @@ it. With --seeds, the model is the ensemble.
 """
 
 import dataclasses
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -24,22 +25,23 @@ from pneumojax.adaptation.choice import Site
 from pneumojax.adaptation.local_graph import LocalGraph
 from pneumojax.core.steps import RESULT
 from pneumojax.metrics.intervals import mean_samples
+from pneumojax.report.names import data_name
 from pneumojax.report.tables import SIGNED
 
-# By a word of the source's path and the number of classes: rows of published.csv.
+# Rows of published.csv, by a part of the source's path, its classes and its test rows.
 PUBLISHED = {
-    ("chestxray", 2): ["Kermany et al. 2018"],
-    ("chestxray", 3): ["Rajaraman et al. 2018"],
-    ("covidct", 2): ["Zhao et al. 2020"],
-    ("pneumoniamnist", 2): ["MedMNIST v2: ResNet-18", "MedMNIST v2: AutoML Vision"],
+    ("chestxray", 2, 624): ["Kermany et al. 2018"],
+    ("chestxray", 3, 624): ["Rajaraman et al. 2018"],
+    ("covidct", 2, 203): ["Zhao et al. 2020"],
+    ("pneumoniamnist", 2, 624): ["MedMNIST v2: ResNet-18", "MedMNIST v2: AutoML Vision"],
 }
 OURS = "Ours; not published"
 
 
 def beside_published(paper: Paper, run: Any) -> None:
     name = re.sub("[^a-z]", "", "".join(Path(paper.options.data).parts[-2:]).lower())
-    count = len(run.metrics["classes"])
-    works = [w for (word, n), own in PUBLISHED.items() if word in name and n == count for w in own]
+    sizes = [len(run.metrics["classes"]), (run.metrics["test"] or {}).get("n")]
+    works = next((own for (word, *n), own in PUBLISHED.items() if word in name and n == sizes), [])
     for metric, title in HEADLINE.items():
         (ours,) = paper.measured([run], metric)
         for work in works:
@@ -47,7 +49,7 @@ def beside_published(paper: Paper, run: Any) -> None:
             own = dataclasses.replace(ours, published=published)
             paper.claims.append(claims.passes(f"{title} passes the published value", work, own))
     if not works:
-        paper.left_out.append("Published results: none is known for this source.")
+        paper.left_out.append("Published results: none is known for these rows.")
 
 
 def gain_from_labels(site: Site, labels: int, draws: int) -> Measured:
@@ -86,6 +88,9 @@ def at_another_site(paper: Paper, run: Any) -> None:
     paper.add(
         "transfer", "At another site, as it is", rows, scored, "roc", "calibration", "subgroups"
     )
+    name = data_name(json.loads((scored.path / "evaluation.json").read_bytes())["dataset"])
+    about = f"The other site is {name}{f', {options.splits} split' * bool(options.splits)}."
+    paper.sections[-1].about = about = f"{about} Ranges are 95% intervals by patient."
     site, points = adaptation.site_of(run.path, options.elsewhere, options, graph)
     gains, rows = adaptation.propagated(site, points, graph), []
     for edges, own in gains.items():
@@ -94,19 +99,21 @@ def at_another_site(paper: Paper, run: Any) -> None:
         rows[-1] |= {
             f"Gain in {n}": (figures, m, SIGNED) for m, n in (("accuracy",) * 2, ("auc", "AUC"))
         }
-    text = "With no label, a graph over the scores raises the AUC at the other site"
+    text = f"With no label, a graph over the scores raises the AUC on {name}"
     paper.claims.append(claims.gains(text, OURS, Measured(gains["all edges"]["auc"])))
     for labels in map(int, options.labels.split(",")):
         gain = gain_from_labels(site, labels, options.draws)
         rows.append({"Change": f"Adapting to {labels} labels, over {options.draws} draws"})
         rows[-1]["Gain in accuracy"] = (gain.figures, "value", SIGNED)
         paper.claims.append(claims.gains(f"{labels} local labels raise accuracy there", OURS, gain))
-    paper.sections.append(Section("gains", "What a graph and local labels gain there", rows))
+    paper.sections.append(
+        Section("gains", "What a graph and local labels gain there", rows, about=about)
+    )
 
 
 def study(paper: Paper) -> None:
     chosen = {"network.backbone": paper.options.backbones[0]} if paper.options.backbones else {}
-    run = paper.run("run", {"seeds": paper.options.seeds, **chosen})
+    run = paper.run("run", chosen)
     own = run.metrics[paper.split]
     rows = [{"Model": f"Seed {one['seed']}", **paper.figures(one)} for one in own.get("seeds", ())]
     rows.append({"Model": "Their ensemble" if rows else "One seed", **paper.figures(own)})

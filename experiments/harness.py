@@ -81,7 +81,7 @@ class Paper:
         )
 
     def run(self, name: str, settings: Mapping[str, Any]) -> Any:
-        results = self._call(pneumojax.run, name, settings)
+        results = self._call(pneumojax.run, name, settings, seeds=self.options.seeds)
         self.source = json.loads((results.path / "config.json").read_bytes())
         return results
 
@@ -134,9 +134,11 @@ class Paper:
         scored, alone = pairing.aligned(read, self.split), np.zeros(1)
         return [
             Measured(
-                scored[r.name].samples[metric], r.by_seed.get(self.split, {}).get(metric, alone)
+                scored[run.name].samples[metric],
+                run.by_seed.get(self.split, {}).get(metric, alone),
+                at_least=run.metrics[self.split]["intervals"][metric],
             )
-            for r in read
+            for run in read
         ]
 
     def finish(self) -> None:
@@ -172,7 +174,8 @@ class Grid:
             return Measured(published=published)
         own = self._scores[values][chain]
         seeds = np.array(own.by_seed(split)["accuracy"])
-        return Measured(own.samples[split]["accuracy"], seeds, published)
+        interval = own.figures()[split]["intervals"]["accuracy"]
+        return Measured(own.samples[split]["accuracy"], seeds, published, interval)
 
 
 def main(recipe: str, study: Callable[[Paper], None], **more: Mapping[str, Any]) -> None:
@@ -182,7 +185,9 @@ def main(recipe: str, study: Callable[[Paper], None], **more: Mapping[str, Any])
     parser.add_argument("--out", required=True, type=Path)
     parser.add_argument("--preset", default="standard", choices=["quick", "standard", "paper"])
     parser.add_argument("--backbones", type=lambda text: text.split(","), metavar="A,B")
-    parser.add_argument("--seeds", type=int, default=1, help="of each cell of a grid")
+    parser.add_argument(
+        "--seeds", type=int, default=1, help="of each run, and of each cell of a grid"
+    )
     parser.add_argument("--set", action="append", metavar="KEY=VALUE")
     parser.add_argument("--no-test", action="store_true", help="show validation figures")
     parser.add_argument("--overwrite", action="store_true", help="replace finished results")

@@ -37,6 +37,7 @@ class Section:
         name: That of its table's files.
         figures: PNG files, from the output folder.
         folder: The run or grid behind it.
+        about: Its rows and seeds, if they are not the page's.
     """
 
     name: str
@@ -44,6 +45,7 @@ class Section:
     rows: Sequence[Row] = ()
     figures: Sequence[str] = ()
     folder: str = ""
+    about: str = ""
 
 
 def _shown(row: Row) -> dict[str, tables.Cell]:
@@ -88,15 +90,20 @@ def write(out: Path, sections: Sequence[Section], left_out: Sequence[str], **hea
         head: The page's `title`, `about`, `command` and `is_synthetic`.
     """
     (out / "tables").mkdir(exist_ok=True)
-    lines, shown = [f"# {head['title']}\n", f"    {head['command']}\n"], []
+    lines, shown = [f"# {tables.as_markdown(head['title'])}\n", f"    {head['command']}\n"], []
     for section in sections:
         rows = [_shown(row) for row in section.rows]
-        lines += [f"## {section.title}\n", *(f"![]({file})\n" for file in section.figures)]
+        lines += [
+            f"## {tables.as_markdown(section.title)}\n",
+            *(f"![]({file})\n" for file in section.figures),
+        ]
         if rows:
             stem = out / "tables" / section.name
             outputs.write_csv(stem.with_suffix(".csv"), pd.DataFrame(map(_numbers, section.rows)))
-            tables.write(stem, tables.Table(rows, f"{section.title}. {head['about']}"))
-            words = f"{head['about']} {claims.RULE}" * (section is sections[0])
+            tables.write(
+                stem, tables.Table(rows, f"{section.title}. {section.about or head['about']}")
+            )
+            words = f"{head['about']} {claims.RULE}" if section is sections[0] else section.about
             lines.append(tables.markdown(tables.Table(rows, words)).lstrip())
         pictures = {file: _picture(out / file) for file in section.figures}
         shown.append(vars(section) | {"rows": rows, "pictures": pictures})
@@ -109,6 +116,8 @@ def write(out: Path, sections: Sequence[Section], left_out: Sequence[str], **hea
         sections=shown[1:],
         left_out=left_out,
     )
-    lines += ["## Left out\n", *(f"- {line}" for line in left_out), ""] * bool(left_out)
+    lines += ["## Left out\n", *(f"- {tables.as_markdown(line)}" for line in left_out), ""] * bool(
+        left_out
+    )
     with outputs.output_file(out / FINISHED) as path:
         path.write_text("\n".join(lines), encoding="utf-8")

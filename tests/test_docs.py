@@ -94,6 +94,7 @@ def workplace(image_folder, drawn, vectors, trained, tmp_path, monkeypatch, forg
         f"local/{row}.png,{label * (row < 8)}" for row, label in enumerate(local["labels"].tolist())
     ]
     Path("local.csv").write_text("\n".join(["path,label", *rows]))
+    Path("external.csv").write_text("\n".join(["path,label", *rows[:8]]))
     shutil.copytree("local", "rsna/local")
     shutil.copy("local.csv", "rsna/manifest.csv")
     Path("rsna/boxes.csv").write_text("path,x,y,width,height\nlocal/0.png,4,4,9,9")

@@ -67,6 +67,12 @@ def test_a_gain_that_one_seed_lacks_has_not_held():
     assert claims["gains"]("", "", claims["Measured"](samples, seeds)).verdict != "held"
 
 
+def test_no_error_in_few_patients_does_not_confirm_a_near_perfect_claim():
+    claims = runpy.run_path(f"{SCRIPTS}/claims.py")
+    perfect = claims["Measured"](np.ones(1001), published=0.997, at_least=[0.69, 1])
+    assert claims["reaches"]("", "", perfect).verdict == "not testable at this size"
+
+
 def test_cgnet(script, visit, tmp_path):
     tables, page = script("cgnet", "gnet.epochs=3")
     grid = tables["xray-grid"].set_index(["graph.batch_size", "graph.k"])
@@ -141,7 +147,7 @@ def test_foundation(script, tmp_path):
     graph, labels = tables["claims"]["Ours"]
     assert graph == tables["gains"]["Gain in AUC"][0]
     assert labels == tables["gains"]["Gain in accuracy"].iloc[-1]
-    assert "none is known for this source" in page
+    assert "none is known for these rows" in page
 
 
 def test_hybrid(script):

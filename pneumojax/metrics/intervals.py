@@ -152,4 +152,5 @@ def summarise(scored: Scored) -> dict[str, Any]:
 
 def difference(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray]) -> dict[str, Any]:
     """`first` less `second`, from their samples on the same rows, with paired intervals."""
-    return estimates({name: first[name] - second[name] for name in ("accuracy", "auc")})
+    # The error of two or three seeds can reach past what a difference can be.
+    return estimates({n: np.clip(first[n] - second[n], -1, 1) for n in ("accuracy", "auc")})

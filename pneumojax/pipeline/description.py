@@ -33,12 +33,20 @@ def describe(model: Model) -> dict[str, str]:
     }
 
 
+def folds_words(model: Model) -> str:
+    count = model.fold_count
+    return f"The models of its {count} folds were averaged." * (count > 1)
+
+
 def training_words(model: Model, rows: int) -> str:
     """How its network was trained on this many rows, if it has one."""
     if not model.folds[0].network:
         return ""
     experiment, train = model.experiment, model.experiment.train.for_rows(rows)
     length = f"on {train.images:,} images in all" if train.images else f"for {train.epochs} epochs"
+    if experiment.supervision.weight is not None:
+        more = experiment.supervision.epochs
+        length += f", and {f'for {more} epochs' if more else 'as long again'} under supervision,"
     adam = "AdamW" if train.weight_decay else "Adam"
     how = [
         f"{'peak ' * (train.schedule == 'cosine')}rate {train.learning_rate:g}",
@@ -48,6 +56,8 @@ def training_words(model: Model, rows: int) -> str:
         *[f"weight decay {train.weight_decay:g}"] * bool(train.weight_decay),
         f"batches of {train.batch_size}",
         *["classes weighted equally"] * train.balance,
+        *[f"layers up to stride {train.freeze} left untrained"]
+        * bool(train.freeze and not experiment.network.frozen),
     ]
     moves = [name for name, amount in dataclasses.asdict(experiment.augment).items() if amount]
     kept = "last weights" if train.keep == "last" else "weights of least validation loss"

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, colors
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from pneumojax.report.drawing import GREY, PALETTE, short
@@ -43,7 +44,9 @@ def draw(summary: Mapping[str, Any]) -> Iterator[tuple[str, str, Figure]]:
                 words = "A star marks a paired gain whose 95% interval excludes zero."
                 yield f"gain_map-{number}", words + held, _heat_map(shown, winner, pair, gains=True)
     bars = f"Bars are {'paired ' * bool(paired)}95% intervals."
-    bars += " Small dots are single seeds." * (len(summary["seeds"]) > 1)
+    if len(summary["seeds"]) > 1:
+        bars += " Small dots are single seeds."
+        bars += " A thick bar covers the patients, and a thin one also the seeds." * bool(paired)
     batched, held = through_winner("graph.k", "graph.k_fraction", "graph.batch_size")
     if len(batched := [cell for cell in batched if "batch" in cell]) > 1:
         lines = _split(batched, lambda cell: f"N = {cell['batch']['size']}")
@@ -156,8 +159,14 @@ def _curves(
                 y = [one[metric] for one in figures]
                 axes.plot(x, y, "o-" if numeric else "o", color=colour, ms=3.5, lw=1.2)
             axes, figures = layers[-1]
-            bounds = np.reshape([one["intervals"][metric] for one in figures], (-1, 2))
-            axes.vlines(x, *bounds.T, color=colour, lw=1, alpha=0.5)
+            thin, thick = (
+                np.reshape([one.get(kind, one["intervals"])[metric] for one in figures], (-1, 2))
+                for kind in ("intervals", "for_these_seeds")
+            )
+            axes.vlines(x, *thick.T, color=colour, lw=1.6, alpha=0.6)
+            # That of few seeds is so long that it must not set the scale.
+            bars = np.stack([np.c_[x, x], thin], 2)
+            axes.add_collection(LineCollection(list(bars), colors=colour, lw=0.4), autolim=False)
             if own and (seeds := np.array([one["seeds"][metric] for one in own])).shape[1] > 1:
                 top.scatter(x.repeat(seeds.shape[1]), seeds, 7, color=colour, alpha=0.5, lw=0)
         top.set(ylabel=f"Validation {name}", xscale="log" if logarithmic else "linear")
@@ -175,6 +184,7 @@ def _curves(
             axes.set_xticks(levels if numeric else range(len(levels)), _labels(levels))
             axes.set_xticks([], minor=True)
         if not numeric:
+            axes.set_xlim(-0.5, len(levels) - 0.5)
             _slant(axes)
     if len(lines) > 1:
         handles = panels[0, 0].get_lines()[: len(lines)]

@@ -38,7 +38,9 @@ class About:
         histories: Of each fold's stages of training.
         features: Of the first fold's rows in the leading split, under the title of their plot.
         graph: Of that fold and split.
-        training: How the network was trained, in words.
+        training: How the network was trained or its folds are joined, in words.
+        drawn: The held-out splits whose rows are not all the source's own choice.
+        scored: The reported rows in words, if they are not the split of that name.
         paper_batches: The batch size and `k` of the two batch controls.
         adaptation: What `adapt` changed, and its curve over the number of labels.
     """
@@ -52,5 +54,7 @@ class About:
     features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     graph: GraphSample | None = None
     training: str = ""
+    drawn: Sequence[str] = ()
+    scored: str = ""
     paper_batches: tuple[int, int] | None = None
     adaptation: dict[str, Any] | None = None

@@ -1,5 +1,6 @@
 """What `compare` writes."""
 
+import itertools
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -27,29 +28,25 @@ def _p(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.2g}"
 
 
-def _set_names(summary: Mapping[str, Any]) -> list[str]:
-    """Each set's data and size and, beside other sets, whether the models were trained on it."""
-    names: list[str] = []
-    for folders in summary["sets"]:
-        runs = [summary["runs"][name] for name in folders]
-        kind = "external, " if all(run["external"] for run in runs) else "internal, "
-        name = f"{data_name(runs[0]['dataset'])} ({kind * (len(summary['sets']) > 1)}"
-        name += f"n = {runs[0]['n']:,})"
-        names.append(f"{name}, {folders[0]}" if name in names else name)
-    return names
+def _set_name(summary: Mapping[str, Any], number: int, kind: str = "") -> str:
+    def name(folders: list[str]) -> str:
+        run = summary["runs"][folders[0]]
+        return f"{data_name(run['dataset'])} ({kind}n = {run['n']:,})"
+
+    names = [name(folders) for folders in summary["sets"]]
+    return names[number] + f", set {number + 1}" * (names.count(names[number]) > 1)
 
 
 def _side_by_side(summary: Mapping[str, Any]) -> Rows:
-    """A column for each set, and for each model a row for each metric."""
-    return [
-        {"Model": model["name"] * (metric == SHOWN[0]), "Metric": METRICS[metric]}
-        | {
-            name: (summary["runs"][folder], metric) if folder else ""
-            for name, folder in zip(_set_names(summary), model["folders"], strict=True)
-        }
-        for model in summary["models"]
-        for metric in SHOWN
-    ]
+    """A row for each model and metric. A set that is external to only some has two columns."""
+    rows: Rows = []
+    for model, metric in itertools.product(summary["models"], SHOWN):
+        rows.append({"Model": model["name"] * (metric == SHOWN[0]), "Metric": METRICS[metric]})
+        for number, folder in enumerate(model["folders"]):
+            if run := summary["runs"].get(folder):
+                kind = "external, " if run["external"] else "internal, "
+                rows[-1][_set_name(summary, number, kind)] = (run, metric)
+    return rows
 
 
 def _pairs(summary: Mapping[str, Any], several: bool) -> tuple[pd.DataFrame, Rows]:
@@ -98,8 +95,9 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
     """Write `FILES`, and return the table of pairs."""
     from pneumojax.report import drawing
 
-    sets = _set_names(summary)
-    caption = f"{summary['split'].capitalize()} rows of {methods.listed(sets)}"
+    sets = [_set_name(summary, number) for number in range(len(summary["sets"]))]
+    caption = f"{'Validation results' if summary['split'] == 'validation' else 'Results'} on "
+    caption += methods.listed(sets)
     several = any(run["seeds"] > 1 for run in summary["runs"].values())
     numbers, pairs = _pairs(summary, several)
     outputs.write_json(folder / "comparison.json", summary)

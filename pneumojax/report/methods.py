@@ -74,13 +74,15 @@ def _data(
         how = {"official": "by its own split", BY_SITE: "by leaving out each site in turn"}.get(
             kind, f"into {folds} folds" if folds else "at random"
         )
+        drawn = f"{listed(about.drawn).capitalize()} rows were drawn from its training rows."
         near = settings["data.near_copies"] and scored.inputs.are_images
         repeats = "copy of an image" if near else f"identical {unit}"
         sides = listed([rows(s, "training" if s == "train" else s) for s in counts])
         return [
             f"The data set {data} was divided {how}"
             + (f", with {sides} in the first fold." if folds else f" into {sides}."),
-            f"They shared no patient known to the source, and no {repeats}.",
+            drawn * bool(about.drawn and kind == "official"),
+            f"The splits shared no patient known to the source, and no {repeats}.",
             patients,
             "Predictions were pooled over the folds." * bool(folds),
             "The test split was not scored: results are on the validation rows."
@@ -89,15 +91,17 @@ def _data(
     origin = about.record["trained_on"]
     start = f"A model that had been trained on {data_name(origin) if origin else 'other data'}"
     if not about.adaptation:
-        left = "Any that shared a patient or an image with its training data had been left out."
-        return [f"{start} was evaluated on {rows('test')} of {data}.", left, patients]
-    how = "by cross-validation over those patients"
+        part = f"the {about.scored} of " * about.scored.endswith("split")
+        left = "Rows that it was known to have been fitted on, or their patients', were left out."
+        return [f"{start} was evaluated on {rows('test')} of {part}{data}.", left, patients]
+    labels = (
+        f"{rows('labelled', 'labelled')} among them" if counts["labelled"].any() else "no label"
+    )
+    local = f"{about.adaptation['images']:,} distinct {unit} of {data}, with {labels}"
+    how = "by cross-validation over the labelled patients"
     if reported == "test":
         how = f"on {rows('test', 'other')}"
-    return [
-        f"{start} was adapted to {rows('labelled', 'labelled')} of {data}, and scored {how}.",
-        patients,
-    ]
+    return [f"{start} was adapted to {local}. It was scored {how}.", patients]
 
 
 def _model(about: About, settings: Mapping[str, Any]) -> list[str]:

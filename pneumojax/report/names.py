@@ -116,4 +116,4 @@ def paired_with(cell: Mapping[str, Any]) -> tuple[str, str]:
 
 
 def data_name(facts: Mapping[str, Any]) -> str:
-    return f"{facts['name'][:30]}{' (synthetic)' * bool(facts['synthetic'])}"
+    return f"{facts['name']}{' (synthetic)' * bool(facts['synthetic'])}"

@@ -54,7 +54,8 @@ def write(
     mistakes = _captions(result, rows, classes, worst)
     best = _from_each_class(result.labels, ~wrong, -truth, HEAT_MAPS // 2)
     shown = np.r_[best, _from_each_class(result.labels, wrong, truth, HEAT_MAPS // 2)]
-    data = f"{data_name(about.record['dataset'])}, {reported} split, n = {len(rows)}"
+    which = about.scored or f"{reported} split"
+    data = f"{data_name(about.record['dataset'])}, {which}, n = {len(rows)}"
     # The heat maps compile and run on one core while the other draws.
     with ThreadPoolExecutor(1) as thread, drawing.style():
         heat = thread.submit(heat_maps, shown) if heat_maps else None

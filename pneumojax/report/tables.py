@@ -51,7 +51,7 @@ def _lines(table: Table) -> list[list[str]]:
     return [[c if isinstance(c, str) else with_interval(*c) for c in line] for line in cells]
 
 
-def _as_markdown(text: str) -> str:
+def as_markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
@@ -61,9 +61,9 @@ def _as_latex(text: str) -> str:
 
 def markdown(table: Table) -> str:
     lines = _lines(table)
-    head, *body = ("| " + " | ".join(map(_as_markdown, line)) + " |" for line in lines)
+    head, *body = ("| " + " | ".join(map(as_markdown, line)) + " |" for line in lines)
     rule = "|---" * len(lines[0]) + "|"
-    return "\n".join([_as_markdown(table.caption), "", head, rule, *body, ""])
+    return "\n".join([as_markdown(table.caption), "", head, rule, *body, ""])
 
 
 def latex(table: Table) -> str:
@@ -95,4 +95,4 @@ def write(stem: Path, *tables: Table) -> None:
 
 
 def write_text(stem: Path, paragraph: str) -> None:
-    _write(stem, md=_as_markdown(paragraph) + "\n", tex=_as_latex(paragraph) + "\n")
+    _write(stem, md=as_markdown(paragraph) + "\n", tex=_as_latex(paragraph) + "\n")

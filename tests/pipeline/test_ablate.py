@@ -56,7 +56,7 @@ def test_each_cell_is_paired_with_no_graph_and_with_the_winner(grid, vectors, tm
         assert cell["less_no_graph"]["auc"] == pytest.approx(cell["auc"] - alone, abs=1e-4)
         assert cell["less_winner"]["auc"] == pytest.approx(cell["auc"] - best["auc"])
     control = grid.summary["controls"]["no_graph"]["validation"]
-    assert best["less_no_graph"] == control["result_minus_control"]
+    assert best["less_no_graph"]["intervals"] == control["result_minus_control"]["intervals"]
 
 
 def test_the_winner_is_chosen_on_validation_and_runs_from_its_config(grid, vectors, tmp_path):

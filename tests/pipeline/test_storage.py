@@ -26,7 +26,7 @@ def test_a_stored_run_of_each_recipe_and_classifier_gives_its_recorded_predictio
 
 def test_a_run_folder_is_plain_data(trained):
     suffixes = {path.suffix for path in trained.path.rglob("*") if path.is_file()}
-    assert suffixes == {".json", ".csv", ".html", ".png", ".pdf", ".safetensors"}
+    assert suffixes == {".json", ".csv", ".html", ".png", ".pdf", ".md", ".tex", ".safetensors"}
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from pneumojax import metrics
 from pneumojax.backbones import weights
 from pneumojax.core import cache, outputs, settings
 from pneumojax.core.errors import Diverged, InputError, listing
@@ -133,7 +134,12 @@ def _figures(cell: Cell, scores: Mapping[str, Scores], winner: Scores | None) ->
     own, others = scores[RESULT], {"less_no_graph": scores.get(NO_GRAPH), "less_winner": winner}
     found = {"values": cell.values, **_batch(cell)}
     for split, figures in own.figures().items():
-        paired = {name: own.less(other, split) for name, other in others.items() if other}
+        paired = {
+            name: own.less(other, split) | {"for_these_seeds": fixed["intervals"]}
+            for name, other in others.items()
+            if other
+            for fixed in [metrics.difference(own.samples[split], other.samples[split])]
+        }
         found[split] = figures | {"seeds": own.by_seed(split)} | paired
     if SORTED in scores:
         found[SORTED] = {"leaks_labels": True, **scores[SORTED].figures()}

@@ -21,7 +21,7 @@ from pneumojax.data.config import DataConfig
 from pneumojax.metrics.decision import Decided
 from pneumojax.pipeline import exposure, familiar, migration, seen, storage
 from pneumojax.pipeline.commands import results, run
-from pneumojax.pipeline.description import describe
+from pneumojax.pipeline.description import describe, folds_words
 from pneumojax.pipeline.model import Adaptation, Model
 from pneumojax.pipeline.stages import graph_features, local_rows
 from pneumojax.pipeline.stages.chain import own_chain
@@ -95,6 +95,8 @@ def adapt(
         method=describe(model),
         rows=counted,
         notes=notes,
+        training=folds_words(model),
+        scored="" if of_test else "labelled rows, cross-validated",
         adaptation=assessment.summary(site, model.adaptation.fitted),  # type: ignore[union-attr]
     )
     with target.write(overwrite) as folder:

@@ -16,7 +16,7 @@ from pneumojax.data.config import DataConfig, Use
 from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
 from pneumojax.pipeline.commands import results
-from pneumojax.pipeline.description import describe
+from pneumojax.pipeline.description import describe, folds_words
 from pneumojax.pipeline.model import NEW_SITE, Model
 from pneumojax.pipeline.stages import attribute_control, local_rows, site_control
 from pneumojax.pipeline.stages.chain import chains
@@ -75,6 +75,8 @@ def evaluate(
         method=describe(model),
         rows={"test": rows},
         notes=notes,
+        training=folds_words(model),
+        scored=f"{split_name(split)} split" if split else "every row that is new to the model",
     )
     with target.write(overwrite) as folder:
         write_json(folder / "evaluation.json", record)

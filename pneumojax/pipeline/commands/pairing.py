@@ -114,6 +114,8 @@ def aligned(runs: list[Finished], split: str) -> dict[str, metrics.Scored]:
                 f"{both} were scored on different {split} sets: {len(tables[0])} and {len(table)} "
                 f"rows, of which {table[by].isin(tables[0][by]).sum()} are in both. Use the same "
                 "data and split, or `evaluate` both on one set, with --split for a part of it."
+                + " An evaluation from before 0.4 does not name its run, so repeat it."
+                * any(one.model["hash"] == one.name for one in runs)
             )
         if by == "id" and not _same_rows(
             tables[0], table, any(r.record["dataset"]["numbered"] for r in (first, run))

@@ -89,6 +89,11 @@ def _about(
         features={name: parts[reported].vectors for name, parts in stages.items()},
         graph=graph_sample(model, study, extracted.parts, reported),
         training=training_words(model, len(first.train)),
+        drawn=[
+            side
+            for side in ("validation", "test")
+            if (study.dataset.splits[getattr(first, side)] != side).any()
+        ],
         paper_batches=next((chain.batches for chain in compared.values()), None),
     )
 
