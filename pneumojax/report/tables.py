@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 Cell = Any  # Text, or the arguments of `with_interval`.
 SIGNED = "%+.3f"
+LONG_LINE, LONG_CELL = 90, 28  # Characters.
 LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     **{sign: "{" + sign + "}" for sign in "[*"},  # A row's end would take them as its own.
@@ -66,16 +67,30 @@ def markdown(table: Table) -> str:
     return "\n".join([as_markdown(table.caption), "", head, rule, *body, ""])
 
 
+def _wrapped(column: Sequence[str]) -> list[str]:
+    """Intervals go below their values, and long text takes several lines."""
+    cells = [re.sub(r"\(\S+ to \S+\)$", r"\\mbox{\g<0>}", _as_latex(cell)) for cell in column]
+    parts = (part for cell in column[1:] for part in cell.split(" ("))
+    longest = max(map(len, [*column[0].split(), *parts]), default=0)
+    if max(map(len, column)) <= longest <= LONG_CELL:
+        return cells
+    width = 0.52 * min(longest, LONG_CELL) + 0.5
+    return [rf"\parbox[t]{{{width:.1f}em}}{{\raggedright {cell}\strut}}" for cell in cells]
+
+
 def latex(table: Table) -> str:
-    """It needs no package. A table too wide for the text is scaled down if graphicx is loaded."""
+    """It needs no package. A table that is still too wide is scaled down if graphicx is loaded."""
     lines = _lines(table)
-    head, *body = (" & ".join(map(_as_latex, line)) + r" \\" for line in lines)
+    each = list(zip(*lines, strict=True))
+    wide = sum(max(map(len, column)) + 2 for column in each) > LONG_LINE
+    cells = [_wrapped(column) if wide else [*map(_as_latex, column)] for column in each]
+    head, *body = (" & ".join(line) + r" \\" for line in zip(*cells, strict=True))
     head, *body = (re.sub(r"(?<![^ (])-(?=\d)", "$-$", line) for line in (head, *body))
     return "\n".join(
         [
             r"\begin{table}",
             rf"\caption{{{_as_latex(table.caption)}}}",
-            rf"\centering\small\sbox0{{\begin{{tabular}}{{{'l' * len(lines[0])}}}",
+            rf"\smallskip\centering\small\sbox0{{\begin{{tabular}}{{{'l' * len(lines[0])}}}",
             *(r"\hline", head, r"\hline", *body, r"\hline"),
             r"\end{tabular}}",
             r"\ifdefined\resizebox\ifdim\wd0>\linewidth",

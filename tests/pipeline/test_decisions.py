@@ -42,7 +42,7 @@ def test_an_ablation_in_parts_merges_without_fitting_and_agrees_with_the_run(
     )
     for part in range(2):
         assert pneumojax.ablate("cgnet", vectors, out, part=f"{part}/2", **grid) is None
-        assert len(list(tmp_path.glob("cache/cells/*/*.npz"))) == (1, 3)[part]
+        assert len(list(tmp_path.glob("cache/cells/*/*.npz"))) == (2, 4)[part]  # No graph too.
     assert not out.exists()
     with caplog.at_level("INFO", "pneumojax"):
         merged = pneumojax.ablate("cgnet", vectors, out, **grid).results

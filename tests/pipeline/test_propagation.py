@@ -10,11 +10,13 @@ from pneumojax import InputError
 from pneumojax.data import sources, splits
 
 SMOOTHED = {"transforms": "propagate", "propagate.k": 5, "propagate.strength": 0.6}
+RAW = {"decision.calibrate": False}
 
 
 @pytest.fixture(scope="module")
 def runs(vectors, tmp_path_factory):
-    def run(settings):
+    def run(changes):
+        settings = RAW | changes
         return pneumojax.run("foundation", vectors, tmp_path_factory.mktemp("r"), settings=settings)
 
     return {s: run(SMOOTHED | {"propagate.scope": s}) for s in ("bank", "cohort")} | {"": run({})}
@@ -68,7 +70,7 @@ def test_a_stored_run_predicts_alike_alone_or_in_any_order(runs, vectors, tmp_pa
 def test_a_grid_gives_each_cell_its_own_runs_figures(runs, vectors, tmp_path):
     vary = {"propagate.k": [2, 5, 9], "propagate.strength": [0, 0.6]}
     vary["propagate.scope"] = ["bank", "cohort"]
-    settings = {"transforms": "propagate"}
+    settings = RAW | {"transforms": "propagate"}
     grid = pneumojax.ablate("foundation", vectors, tmp_path, vary=vary, settings=settings)
     briers = grid.results.set_index(list(vary))["test_brier"]
     for scope in ("bank", "cohort"):

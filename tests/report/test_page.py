@@ -40,7 +40,10 @@ def test_the_tables_and_the_methods_hold_the_figures_and_facts_of_the_run(traine
         table = (trained.path / f"table.{suffix}").read_text().replace("$-$", "-")
         (row,) = (line for line in table.splitlines() if "Negative predictive value" in line)
         assert tables.with_interval(test, "npv") in row
-        assert tables.with_interval(gain["result_minus_control"], "auc", "%+.3f") in table
+        value, interval = tables.with_interval(gain["result_minus_control"], "auc", "%+.3f").split(
+            " ", 1
+        )
+        assert f"{value} {interval}" in table.replace(r"\mbox{", "")
         methods = (trained.path / f"methods.{suffix}").read_text()
         for fact in (f"{test['n']} test images", "AOCT-Net at 24 px", "for 2 epochs", "4 nearest"):
             assert fact in methods
