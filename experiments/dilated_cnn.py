@@ -60,7 +60,8 @@ def study(paper: Paper) -> None:
             | {"Seconds, whole run": (seconds, "%.0f")}
             | paper.beside("networks", name)
         )
-    paper.claims += judge(paper, dict(zip(backbones, paper.measured(runs), strict=True)))
+    each = zip(backbones, paper.measured(*runs), strict=True)
+    paper.claims += judge(paper, {name: own["accuracy"] for name, own in each})
     title = "The dilated CNN and the ImageNet networks"
     paper.add("networks", title, rows, runs[0], "confusion", "roc", "learning", "heat_maps")
     if len(runs) > 1:

@@ -42,11 +42,11 @@ def beside_published(paper: Paper, run: Any) -> None:
     name = re.sub("[^a-z]", "", "".join(Path(paper.options.data).parts[-2:]).lower())
     sizes = [len(run.metrics["classes"]), (run.metrics["test"] or {}).get("n")]
     works = next((own for (word, *n), own in PUBLISHED.items() if word in name and n == sizes), [])
+    (ours,) = paper.measured(run)
     for metric, title in HEADLINE.items():
-        (ours,) = paper.measured([run], metric)
         for work in works:
             published = paper.published("others", work, metric=metric)
-            own = dataclasses.replace(ours, published=published)
+            own = dataclasses.replace(ours[metric], published=published)
             paper.claims.append(claims.passes(f"{title} passes the published value", work, own))
     if not works:
         paper.left_out.append("Published results: none is known for these rows.")
@@ -66,8 +66,6 @@ def gain_from_labels(site: Site, labels: int, draws: int) -> Measured:
 
 def at_another_site(paper: Paper, run: Any) -> None:
     options, graph = paper.options, LocalGraph()
-    if "," in (options.splits or ""):
-        raise pneumojax.InputError("Give this script's --splits one split.")
     scored = pneumojax.evaluate(
         run.path,
         options.elsewhere,
@@ -112,6 +110,8 @@ def at_another_site(paper: Paper, run: Any) -> None:
 
 
 def study(paper: Paper) -> None:
+    if "," in (paper.options.splits or ""):
+        raise pneumojax.InputError("Give this script's --splits one split.")
     chosen = {"network.backbone": paper.options.backbones[0]} if paper.options.backbones else {}
     run = paper.run("run", chosen)
     own = run.metrics[paper.split]

@@ -128,16 +128,19 @@ class Paper:
             f"{name}, published": (v, "%.3f") for name, v in values.items() if not math.isnan(v)
         }
 
-    def measured(self, runs: Sequence[Any], metric: str = "accuracy") -> list[Measured]:
-        """Of runs on the same rows."""
+    def measured(self, *runs: Any) -> list[dict[str, Measured]]:
+        """Each metric of runs on the same rows."""
         read = [pairing.read(run.path, run.path.name) for run in runs]
         scored, alone = pairing.aligned(read, self.split), np.zeros(1)
         return [
-            Measured(
-                scored[run.name].samples[metric],
-                run.by_seed.get(self.split, {}).get(metric, alone),
-                at_least=run.metrics[self.split]["intervals"][metric],
-            )
+            {
+                metric: Measured(
+                    scored[run.name].samples[metric],
+                    run.by_seed.get(self.split, {}).get(metric, alone),
+                    at_least=interval,
+                )
+                for metric, interval in run.metrics[self.split]["intervals"].items()
+            }
             for run in read
         ]
 

@@ -24,7 +24,7 @@ def study(paper: Paper) -> None:
     backbone, *_ = paper.backbones(["pneumonianet"], ["pneumonianet"])
     shorter = {"train.epochs": 4} if paper.quick else {}
     run = paper.run("run", {"network.backbone": backbone, "split.kind": "kfold:5", **shorter})
-    rows = []
+    (measured,), rows = paper.measured(run), []
     for metric, published in PUBLISHED.items():
         over = {
             k: math.nan if v is None else v for k, v in run.metrics["over_folds"][metric].items()
@@ -34,10 +34,10 @@ def study(paper: Paper) -> None:
             | {"Mean over folds": (over["mean"], "%.3f"), "SD": (over["sd"], "%.3f")}
             | {"Published": (published, "%.3f")}
         )
-        ours = dataclasses.replace(*paper.measured([run], metric), published=published)
+        ours = dataclasses.replace(measured[metric], published=published)
         text = f"{METRICS[metric]} on {len(run.metrics['classes'])} classes"
         paper.claims.append(claims.reaches(text, "Table 3", ours))
-    ours = dataclasses.replace(*paper.measured([run]), published=EARLIER)
+    ours = dataclasses.replace(measured["accuracy"], published=EARLIER)
     paper.claims.append(claims.passes("Accuracy passes all earlier work's", "Table 3", ours))
     # The head is linear in the pooled maps, so the report's Grad-CAM is the paper's CAM.
     paper.add("metrics", "All folds", rows, run, "confusion", "roc", "learning", "heat_maps")

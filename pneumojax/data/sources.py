@@ -113,9 +113,13 @@ def _default_name(source: OneSource, number: int) -> str:
         return f"source{number}"
     if _is_tfds(source):
         return tidy(re.sub(r"[/:]", "-", str(source).removeprefix(tfds.PREFIX)))
-    path = Path(source).expanduser().resolve()
-    name = path.stem if path.is_file() else path.name
-    return tidy(path.parent.name if name.lower() == "manifest" else name)
+    path = _named_after(Path(source).expanduser())
+    return tidy(path.stem if path.is_file() else path.name)
+
+
+def _named_after(path: Path) -> Path:
+    """The word "manifest" tells no data set from another, so its folder's name is used."""
+    return (path.parent if path.stem.lower() == "manifest" else path).resolve()
 
 
 def _read_frame(frame: pd.DataFrame, how: Reading) -> Dataset:
@@ -146,7 +150,7 @@ def _read_one(source: OneSource, how: Reading) -> Dataset:
     if _is_tfds(source):
         return tfds.read(str(source).removeprefix(tfds.PREFIX), how)
     path = pneumoniamnist.fetch() if source == "pneumoniamnist" else Path(source).expanduser()
-    name = (path.parent if path.stem.lower() == "manifest" else path).resolve().name
+    name = _named_after(path).name
     if not path.exists():
         raise InputError(f"{source} does not exist. A source is {KINDS}.")
     if tables := discovery.tables_of(path, how.config):

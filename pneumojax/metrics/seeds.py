@@ -1,11 +1,12 @@
 """Uncertainty that covers the choice of seed as well as of patients."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import special
 
-from pneumojax.metrics.intervals import Figures, Scored
+from pneumojax.metrics.intervals import Figures, Scored, difference
 from pneumojax.metrics.scores import headline
 
 
@@ -15,10 +16,18 @@ def headlines(models: Sequence[Scored]) -> Figures:
     return {name: np.concatenate([one[name] for one in each]) for name in ("accuracy", "auc")}
 
 
-def gains(first: Sequence[Scored], second: Sequence[Scored]) -> Figures:
-    """Seed by seed, `first` less `second`."""
+def paired_gain(
+    samples: tuple[Figures, Figures], first: Sequence[Scored], second: Sequence[Scored]
+) -> dict[str, Any]:
+    """One model less another, with intervals that cover the patients and the seeds.
+
+    Args:
+        samples: The resamples of both.
+        first, second: The rows of each under the same seeds.
+    """
     less = headlines(second)
-    return {name: values - less[name] for name, values in headlines(first).items()}
+    each = {name: values - less[name] for name, values in headlines(first).items()}
+    return difference(widened(samples[0], each), samples[1])
 
 
 def widened(samples: Figures, by_seed: Figures, draw: int = 0) -> Figures:

@@ -23,13 +23,13 @@ def describe(model: Model) -> dict[str, str]:
     classifier = words.pop(CLASSIFIER, names[CLASSIFIER])
     other = model.graph_encoder
     return {
-        "Network": _network_words(model),
+        **_source_words(model),
         **({"Transforms": ", ".join(words.values())} if words else {}),
         "Graph": ", then ".join(graphs) or "none",
         **({"The graph's features": _graph_words(other.config)} if other else {}),
         "Classifier": classifier,
         **(_adaptation_words(own, other) if (own := model.adaptation) else {}),
-        "Prediction": _decision_words(model),
+        **_decision_words(model),
     }
 
 
@@ -81,7 +81,7 @@ def _graph_words(config: NetworkConfig) -> str:
     return f"{plain(Path(config.backbone).name)} at {config.image_size} px, with its public weights"
 
 
-def _decision_words(model: Model) -> str:
+def _decision_words(model: Model) -> dict[str, str]:
     rule, threshold = model.experiment.decision, model.threshold()
     own = model.adaptation.fitted.corrections[RESULT] if model.adaptation else {}
     calibrated = "mix" not in own and any(
@@ -97,15 +97,19 @@ def _decision_words(model: Model) -> str:
     if threshold is not None and words != "the likeliest class":
         about = "about " * (len(model.folds) > 1)
         words += f": {model.positive} if its probability is above {about}{threshold:.3g}"
-    return words + ". Probabilities are calibrated on validation rows" * calibrated
+    return ({"Calibration": "on validation rows"} if calibrated else {}) | {"Prediction": words}
+
+
+def _source_words(model: Model) -> dict[str, str]:
+    if model.feature_width:
+        return {"Inputs": f"{model.feature_width} given features"}
+    if model.experiment.texture == "alone":
+        return {"Inputs": f"Haralick features at {model.experiment.network.image_size} px"}
+    return {"Network": _network_words(model)}
 
 
 def _network_words(model: Model) -> str:
     network, weight = model.experiment.network, model.experiment.supervision.weight
-    if model.feature_width:
-        return f"none: {model.feature_width} given features"
-    if model.experiment.texture == "alone":
-        return f"none: Haralick features at {network.image_size} px"
     start = f"the weights in {Path(network.weights).name}"
     if network.weights == "random":
         start = "random weights"

@@ -39,8 +39,10 @@ class About:
         features: Of the first fold's rows in the leading split, under the title of their plot.
         graph: Of that fold and split.
         training: How the network was trained or its folds are joined, in words.
+        division: The kind of split, where the model was trained on these rows.
         drawn: The held-out splits whose rows are not all the source's own choice.
-        scored: The reported rows in words, if they are not the split of that name.
+        source_split: The source's own split, if an evaluation kept to one.
+        scored: The reported rows in words, if they are no split.
         paper_batches: The batch size and `k` of the two batch controls.
         adaptation: What `adapt` changed, and its curve over the number of labels.
     """
@@ -54,7 +56,9 @@ class About:
     features: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     graph: GraphSample | None = None
     training: str = ""
+    division: str = ""
     drawn: Sequence[str] = ()
+    source_split: str = ""
     scored: str = ""
     paper_batches: tuple[int, int] | None = None
     adaptation: dict[str, Any] | None = None

@@ -37,6 +37,11 @@ def _set_name(summary: Mapping[str, Any], number: int, kind: str = "") -> str:
     return names[number] + f", set {number + 1}" * (names.count(names[number]) > 1)
 
 
+def _one_set(summary: Mapping[str, Any]) -> Rows:
+    each = summary["runs"].items()
+    return [{"Model": name} | {METRICS[m]: (run, m) for m in SHOWN} for name, run in each]
+
+
 def _side_by_side(summary: Mapping[str, Any]) -> Rows:
     """A row for each model and metric. A set that is external to only some has two columns."""
     rows: Rows = []
@@ -102,10 +107,7 @@ def write(folder: Path, summary: Mapping[str, Any], scored: Mapping[str, Scored]
     numbers, pairs = _pairs(summary, several)
     outputs.write_json(folder / "comparison.json", summary)
     outputs.write_csv(folder / "comparison.csv", numbers)
-    main = _side_by_side(summary)
-    if len(sets) == 1:
-        each = summary["runs"].items()
-        main = [{"Model": name} | {METRICS[m]: (run, m) for m in SHOWN} for name, run in each]
+    main = _one_set(summary) if len(sets) == 1 else _side_by_side(summary)
     over = "patients and seeds" if several else "patients"
     method = f"First less second, with 95% intervals over {over} and Holm-adjusted p-values."
     paired = [tables.Table(pairs, f"Pairs on the same rows. {method}")] * bool(pairs)

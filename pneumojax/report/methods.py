@@ -1,7 +1,7 @@
 """A paragraph for a paper's methods section, from what a run knows of itself."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,12 +11,16 @@ from pneumojax.metrics.intervals import RESAMPLES
 from pneumojax.report.about import About
 from pneumojax.report.names import NAMES, data_name, plain
 
-STEPS = {
-    "Network": "The network was {}.",
+SOURCES = {"Inputs": "The inputs were {}.", "Network": "The network was {}."}
+FEATURE_STEPS = {
     "Transforms": "Its features were transformed by {}.",
     "Graph": "The graph step used {}.",
     "The graph's features": "That graph was built on the features of {}.",
+}
+SCORE_STEPS = {
+    "Calibration": "Probabilities were calibrated {}.",
     "Adaptation": "After adapting, {}.",
+    "Prediction": "The prediction was {}.",
 }
 
 
@@ -34,14 +38,22 @@ def scoring(summary: Mapping[str, Any]) -> str:
 def paragraph(
     about: About,
     summary: Mapping[str, Any],
-    reported: str,
     settings: Mapping[str, Any],
     counts: Mapping[str, np.ndarray],
     scored: Dataset,
 ) -> str:
-    versions = about.record["versions"]
+    versions, unit = about.record["versions"], ("rows", "images")[scored.inputs.are_images]
+    rows = _Rows(data_name(about.record["dataset"]), unit, summary["classes"], counts)
+    if about.adaptation:
+        data = _adapted(about, rows, about.adaptation["images"])
+    elif about.division:
+        near = settings["data.near_copies"] and scored.inputs.are_images
+        data = _divided(about, summary, rows, "copy of an image" if near else f"identical {unit}")
+    else:
+        data = _evaluated(about, rows)
     sentences = [
-        *_data(about, summary, reported, settings, counts, scored),
+        *data,
+        _patients(scored, unit),
         *_model(about, settings),
         _controls(summary["controls"]),
         scoring(summary),
@@ -50,75 +62,80 @@ def paragraph(
     return " ".join(filter(None, sentences))
 
 
-def _data(
-    about: About,
-    summary: Mapping[str, Any],
-    reported: str,
-    settings: Mapping[str, Any],
-    counts: Mapping[str, np.ndarray],
-    scored: Dataset,
-) -> list[str]:
-    data, unit = data_name(about.record["dataset"]), ("rows", "images")[scored.inputs.are_images]
+class _Rows(NamedTuple):
+    """A data set's name, what its rows are called, and each split's count of each class."""
 
-    def rows(split: str, kind: str = "") -> str:
-        each = (f"{n:,} {name}" for n, name in zip(counts[split], summary["classes"], strict=True))
-        return f"{counts[split].sum():,} {kind} {unit} ({', '.join(each)})".replace("  ", " ")
+    name: str
+    unit: str
+    classes: Sequence[str]
+    counts: Mapping[str, np.ndarray]
 
-    named = (scored.patients != "").sum()
-    unnamed = f"{len(scored) - named:,} of the scored {unit} named no patient"
-    if not named:
-        unnamed = f"The scored {unit} named no patients"
-    patients = f"{unnamed}, so each counted as its own." * bool(named < len(scored))
-    if "train" in counts:
-        kind, folds = about.method["Split"], len(summary.get("folds", ()))
-        how = {"official": "by its own split", BY_SITE: "by leaving out each site in turn"}.get(
-            kind, f"into {folds} folds" if folds else "at random"
-        )
-        drawn = f"{listed(about.drawn).capitalize()} rows were drawn from its training rows."
-        near = settings["data.near_copies"] and scored.inputs.are_images
-        repeats = "copy of an image" if near else f"identical {unit}"
-        sides = listed([rows(s, "training" if s == "train" else s) for s in counts])
-        return [
-            f"The data set {data} was divided {how}"
-            + (f", with {sides} in the first fold." if folds else f" into {sides}."),
-            drawn * bool(about.drawn and kind == "official"),
-            f"The splits shared no patient known to the source, and no {repeats}.",
-            patients,
-            "Predictions were pooled over the folds." * bool(folds),
-            "The test split was not scored: results are on the validation rows."
-            * (reported != "test"),
-        ]
-    origin = about.record["trained_on"]
-    start = f"A model that had been trained on {data_name(origin) if origin else 'other data'}"
-    if not about.adaptation:
-        part = f"the {about.scored} of " * about.scored.endswith("split")
-        left = "Rows that it was known to have been fitted on, or their patients', were left out."
-        return [f"{start} was evaluated on {rows('test')} of {part}{data}.", left, patients]
-    labels = (
-        f"{rows('labelled', 'labelled')} among them" if counts["labelled"].any() else "no label"
+    def of(self, split: str, *kind: str) -> str:
+        own = self.counts[split]
+        each = ", ".join(f"{n:,} {name}" for n, name in zip(own, self.classes, strict=True))
+        return " ".join([f"{own.sum():,}", *kind, self.unit, f"({each})"])
+
+
+def _divided(about: About, summary: Mapping[str, Any], rows: _Rows, repeats: str) -> list[str]:
+    folds = len(summary.get("folds", ()))
+    how = {"official": "by its own split", BY_SITE: "by leaving out each site in turn"}.get(
+        about.division, f"into {folds} folds" if folds else "at random"
     )
-    local = f"{about.adaptation['images']:,} distinct {unit} of {data}, with {labels}"
-    how = "by cross-validation over the labelled patients"
-    if reported == "test":
-        how = f"on {rows('test', 'other')}"
-    return [f"{start} was adapted to {local}. It was scored {how}.", patients]
+    sides = listed([rows.of(s, "training" if s == "train" else s) for s in rows.counts])
+    return [
+        f"The data set {rows.name} was divided {how}"
+        + (f", with {sides} in the first fold." if folds else f" into {sides}."),
+        f"{listed(about.drawn).capitalize()} rows were drawn from its training rows."
+        * bool(about.drawn and about.division == "official"),
+        f"The splits shared no patient known to the source, and no {repeats}.",
+        "Predictions were pooled over the folds." * bool(folds),
+        "The test split was not scored: results are on the validation rows."
+        * (not summary["test"]),
+    ]
+
+
+def _stored(about: About) -> str:
+    origin = about.record["trained_on"]
+    return f"A model that had been trained on {data_name(origin) if origin else 'other data'}"
+
+
+def _evaluated(about: About, rows: _Rows) -> list[str]:
+    part = f"the {about.source_split} split of " * bool(about.source_split)
+    return [
+        f"{_stored(about)} was evaluated on {rows.of('test')} of {part}{rows.name}.",
+        "Rows that it was known to have been fitted on, or their patients', were left out.",
+    ]
+
+
+def _adapted(about: About, rows: _Rows, images: int) -> list[str]:
+    labels, how = "no label", "by cross-validation over the labelled patients"
+    if rows.counts["labelled"].any():
+        labels = f"{rows.of('labelled', 'labelled')} among them"
+    if "test" in rows.counts:
+        how = f"on {rows.of('test', 'other')}"
+    local = f"{images:,} distinct {rows.unit} of {rows.name}, with {labels}"
+    return [f"{_stored(about)} was adapted to {local}.", f"It was scored {how}."]
+
+
+def _patients(scored: Dataset, unit: str) -> str:
+    unnamed = (scored.patients == "").sum()
+    which = f"{unnamed:,} of the scored" if unnamed < len(scored) else "The scored"
+    return f"{which} {unit} named no patient, so each counted as its own." * bool(unnamed)
 
 
 def _model(about: About, settings: Mapping[str, Any]) -> list[str]:
-    words = {step: text for step, text in about.method.items() if text != "none"}
-    steps = {step: form.format(words[step]) for step, form in STEPS.items() if step in words}
-    if words["Network"].startswith("none: "):
-        steps["Network"] = f"The inputs were {words['Network'].removeprefix('none: ')}."
-    adaptation, seeds = steps.pop("Adaptation", ""), settings["seeds"]
-    classifier = plain(settings["classifier"])
+    def sentences(forms: Mapping[str, str]) -> list[str]:
+        words = {step: about.method.get(step, "none") for step in forms}
+        return [forms[step].format(text) for step, text in words.items() if text != "none"]
+
+    classifier, seeds = plain(settings["classifier"]), settings["seeds"]
     return [
-        steps.pop("Network"),
+        *sentences(SOURCES),
         about.training,
-        *steps.values(),
+        *sentences(FEATURE_STEPS),
         f"The classifier was {'a softmax layer' if classifier == 'Softmax' else classifier}.",
         f"Results are of the ensemble of {seeds} models with different seeds." * (seeds > 1),
-        adaptation,
-        f"The prediction was {words['Prediction'].replace(' are ', ' were ')}.",
+        *sentences(SCORE_STEPS),
     ]
 
 

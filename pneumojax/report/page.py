@@ -54,7 +54,7 @@ def write(
     mistakes = _captions(result, rows, classes, worst)
     best = _from_each_class(result.labels, ~wrong, -truth, HEAT_MAPS // 2)
     shown = np.r_[best, _from_each_class(result.labels, wrong, truth, HEAT_MAPS // 2)]
-    which = about.scored or f"{reported} split"
+    which = about.scored or f"{about.source_split or reported} split"
     data = f"{data_name(about.record['dataset'])}, {which}, n = {len(rows)}"
     # The heat maps compile and run on one core while the other draws.
     with ThreadPoolExecutor(1) as thread, drawing.style():
@@ -72,7 +72,7 @@ def write(
         if heat:
             maps = feature_figures.gallery(heat.result(), _captions(result, rows, classes, shown))
             pictures |= drawing.save_all({"heat_maps": maps}, folder, data, rows.synthetic)
-    paragraph = methods.paragraph(about, summary, reported, settings, counts, rows)
+    paragraph = methods.paragraph(about, summary, settings, counts, rows)
     tables.write_text(folder / "methods", paragraph)
     tables.write(folder / "table", *_main_tables(about, summary, compared, data))
     html.write(

@@ -94,3 +94,20 @@ def test_users_text_stays_text_and_synthetic_data_says_so(vectors, visit, tmp_pa
     for name in ("table.tex", "methods.tex"):
         assert r"\nope" not in (tmp_path / name).read_text()
     assert ",=" not in (tmp_path / "predictions.csv").read_text()
+
+
+def test_the_methods_say_how_a_stored_model_met_its_rows(vectors, tmp_path):
+    def methods(results):
+        return (results.path / "methods.md").read_text()
+
+    run = pneumojax.run("cgnet", vectors, tmp_path / "run", settings={"classifier": "knn"})
+    assert "divided by its own split into 280 training rows" in methods(run)
+    assert "The inputs were 12 given features." in methods(run)
+    site = {"features": vectors["features"] + 0.1} | {k: vectors[k] for k in ("labels", "splits")}
+    scored = methods(pneumojax.evaluate(run.path, site, tmp_path / "scored", split="test"))
+    ill = (vectors["labels"][-128:] == "covid").sum()
+    assert f"evaluated on 128 rows ({ill} covid, {128 - ill} normal) of the test split" in scored
+    assert "The scored rows named no patient, so each counted as its own." in scored
+    adapted = methods(pneumojax.adapt(run.path, site, tmp_path / "adapted"))
+    assert "It was scored on 128 other rows" in adapted
+    assert "After adapting, scores are" in adapted

@@ -91,7 +91,7 @@ def ablate(
         "winner": winner,
         "test_is_unseen": one_split and not several,
         "nested": nested(own, study) if test and one_split and several else None,
-        "controls": {} if winner is None else _controls(placed[winner], own[winner], grid.seeds),
+        "controls": {} if winner is None else _controls(placed[winner], found[winner], grid.seeds),
         "cells": cells,
         "skipped": skipped,
         "notes": _notes(placed, one_split, typed),
@@ -236,17 +236,18 @@ def _extends(earlier: Path, contents: list[str]) -> bool:
         return False
 
 
-def _controls(winner: Placed, own: Scores, seeds: list[int]) -> dict[str, Any]:
+def _controls(winner: Placed, known: Mapping[str, Scores], seeds: list[int]) -> dict[str, Any]:
     cell, study = winner
     names = [name for name in chains(cell.experiment, study.has_sites) if name != RESULT]
-    (controls,), _ = score([winner], seeds, names)
-    if isinstance(controls, Diverged):
-        raise controls
+    (others,), _ = score([winner], seeds, [name for name in names if name not in known])
+    if isinstance(others, Diverged):
+        raise others
     found = {}
-    for name, control in controls.items():
+    for name in names:
+        control = known.get(name) or others[name]
         found[name] = control.figures()
         for split, figures in found[name].items():
-            figures["result_minus_control"] = own.less(control, split)
+            figures["result_minus_control"] = known[RESULT].less(control, split)
     return found
 
 

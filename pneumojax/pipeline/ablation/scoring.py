@@ -12,7 +12,7 @@ from pneumojax.core.errors import Diverged
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.metrics.scores import headline, scores
-from pneumojax.metrics.seeds import gains, headlines, widened
+from pneumojax.metrics.seeds import headlines, paired_gain
 from pneumojax.pipeline.ablation.grid import Cell
 from pneumojax.pipeline.ablation.outcomes import Job, compute
 from pneumojax.pipeline.stages.study import Study
@@ -34,9 +34,8 @@ class Scores:
         }
 
     def less(self, other: "Scores", split: str) -> dict[str, Any]:
-        """The paired difference, with intervals that cover the patients and the seeds."""
-        each = gains(self.scored[split], other.scored[split])
-        return metrics.difference(widened(self.samples[split], each), other.samples[split])
+        both = self.samples[split], other.samples[split]
+        return paired_gain(both, self.scored[split], other.scored[split])
 
     def by_seed(self, split: str) -> dict[str, list[float | None]]:
         each = headlines(self.scored[split])

@@ -76,7 +76,8 @@ def evaluate(
         rows={"test": rows},
         notes=notes,
         training=folds_words(model),
-        scored=f"{split_name(split)} split" if split else "every row that is new to the model",
+        source_split=split_name(split) if split else "",
+        scored="" if split else "every row that is new to the model",
     )
     with target.write(overwrite) as folder:
         write_json(folder / "evaluation.json", record)

@@ -25,7 +25,7 @@ from pneumojax.data.classes import encode
 from pneumojax.data.dataset import seeded_hashes
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided
-from pneumojax.metrics.seeds import gains, widened
+from pneumojax.metrics.seeds import paired_gain
 from pneumojax.pipeline import effects, migration, seen
 from pneumojax.pipeline.commands import breakdown
 from pneumojax.pipeline.explain import heat
@@ -127,9 +127,9 @@ def write_results(
         rows = scored[split][name]
         found = metrics.summarise(rows)
         if name != RESULT:
-            each = gains(by_seed(split, RESULT), by_seed(split, name))
-            own = widened(scored[split][RESULT].samples, each)
-            found["result_minus_control"] = metrics.difference(own, rows.samples)
+            both = scored[split][RESULT].samples, rows.samples
+            each = by_seed(split, RESULT), by_seed(split, name)
+            found["result_minus_control"] = paired_gain(both, *each)
         if name == RESULT and len(seeds) > 1:
             singles = [metrics.summarise(one) for one in by_seed(split, name)]
             found["seeds"] = [{"seed": s} | one for s, one in zip(seeds, singles, strict=True)]

@@ -89,6 +89,7 @@ def _about(
         features={name: parts[reported].vectors for name, parts in stages.items()},
         graph=graph_sample(model, study, extracted.parts, reported),
         training=training_words(model, len(first.train)),
+        division=study.split.kind,
         drawn=[
             side
             for side in ("validation", "test")
