@@ -26,8 +26,7 @@ from pneumojax.metrics.decision import Decided
 from pneumojax.metrics.intervals import Figures
 from pneumojax.metrics.scores import headline
 from pneumojax.pipeline import seen, storage
-from pneumojax.pipeline.commands import adapt
-from pneumojax.pipeline.stages import local_rows
+from pneumojax.pipeline.commands import adapt, local_rows
 from pneumojax.report.tables import SIGNED, with_interval
 from pneumojax.training import search
 

@@ -12,6 +12,7 @@ from typing import Any
 
 from pneumojax.backbones import BACKBONES, sources, weights
 from pneumojax.backbones.base import Pretrained
+from pneumojax.backbones.named_arrays import save_arrays
 
 MODELS = {
     name: public
@@ -44,7 +45,7 @@ def main() -> None:
     arrays = {k: v.detach().numpy() for k, v in tensors.items() if not k.startswith(heads)}
     out = arguments.out or sources.converted_file(arguments.backbone)
     out.parent.mkdir(parents=True, exist_ok=True)
-    weights.save(out, arrays)
+    save_arrays(out, arrays)
     print(f"Wrote {out}")
 
 

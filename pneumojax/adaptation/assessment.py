@@ -10,6 +10,7 @@ from pneumojax.adaptation.adapted import Adapted
 from pneumojax.adaptation.candidates import CANDIDATES, METHODS, NO_CHANGE, Method
 from pneumojax.adaptation.choice import Site
 from pneumojax.core.steps import RESULT
+from pneumojax.metrics import seeds
 from pneumojax.metrics.decision import Decided, joined
 
 MANY = 200  # Above this many labels, fewer folds and repeats are as exact.
@@ -49,10 +50,7 @@ def curve(site: Site) -> list[dict[str, Any]]:
 
     draws = 3 if len(rows) <= MANY else 1
     each = metrics.headline_samples([scored(s, draw) for s in sizes for draw in range(draws)])
-    means = [
-        {name: np.mean([one[name] for one in each[at : at + draws]], 0) for name in each[0]}
-        for at in range(0, len(each), draws)
-    ]
+    means = [seeds.mean(each[at : at + draws]) for at in range(0, len(each), draws)]
     return [
         {"labels": size, **metrics.estimates(own), "over_fewer": metrics.difference(own, fewer)}
         for size, own, fewer in zip(sizes, means, [means[0], *means], strict=False)

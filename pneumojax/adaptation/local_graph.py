@@ -9,9 +9,9 @@ import numpy as np
 
 from pneumojax import graphs
 from pneumojax.adaptation.correction import Inputs
+from pneumojax.core.scaling import standardise, standardiser
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import AUTO, Arrays
-from pneumojax.data.preprocessing.scaling import standardise, standardiser
 from pneumojax.training import search
 from pneumojax.transforms import builders
 from pneumojax.transforms.propagation import MOST_NEIGHBORS

@@ -89,6 +89,8 @@ class RecipeClassifier(ClassifierMixin, BaseEstimator):
             sites: Each row's, for the multi-site GCN.
         """
         experiment = self._resolved()
+        if experiment.data.classes or experiment.data.merge or experiment.data.sites:
+            raise InputError("Select and merge the rows of X and y before fit.")
         check_classification_targets(y)
         self.classes_, numbers = np.unique(column_or_1d(y, warn=True), return_inverse=True)
         codes = np.array([f"c{number:03d}" for number in range(len(self.classes_))])

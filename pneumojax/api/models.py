@@ -20,7 +20,7 @@ from pneumojax.data.sources import Source, Unlabelled, places
 from pneumojax.pipeline import storage
 from pneumojax.pipeline.commands import adapt as adapting
 from pneumojax.pipeline.commands import evaluate as evaluation
-from pneumojax.pipeline.commands import export
+from pneumojax.pipeline.commands import features as extraction
 from pneumojax.pipeline.commands.results import Results
 from pneumojax.pipeline.experiment import defaults
 from pneumojax.pipeline.explain import explain as explaining
@@ -223,11 +223,11 @@ def features(
         config = experiment.network.pinned()
         if image_size is None and (public := config.kind.pretrained):
             config = dataclasses.replace(config, image_size=public.image_size)
-        arrays = export.of_backbone(data, dataclasses.replace(experiment, network=config))
+        arrays = extraction.of_backbone(data, dataclasses.replace(experiment, network=config))
     elif run is None or changes:
         raise InputError("Give --run and any --fold, or a backbone and its options, but not both.")
     else:
-        arrays = export.of_run(data, as_path(run), fold, seed, reading(settings, finding))
+        arrays = extraction.of_run(data, as_path(run), fold, seed, reading(settings, finding))
     if out is not None:
         with outputs.output_file(as_path(out)) as partial:
             np.savez(partial, allow_pickle=False, **arrays)

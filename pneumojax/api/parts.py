@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -49,8 +50,10 @@ def _as_dataclass(function: Callable[..., Any], kind: str) -> type:
         namespace={kind: staticmethod(function)},
         frozen=True,
     )
-    # The cache knows code by its module, which says nothing of what a closure or a partial holds.
-    is_plain = getattr(function, "__closure__", True) is None and "<" not in function.__qualname__
+    # The cache knows code by its module, which says nothing of what a closure, a partial or a
+    # method's object holds.
+    is_plain = inspect.isfunction(function) and not function.__closure__
+    is_plain = is_plain and "<" not in function.__qualname__
     made.__module__ = function.__module__ if is_plain else "<function>"
     return made
 
@@ -71,6 +74,8 @@ def load_plugin(place: str) -> ModuleType:
     name, folder = (file.stem, file.absolute().parent) if is_file else (place, Path.cwd())
     if is_file and not file.is_file():
         raise InputError(f"The plug-in {place} does not exist.")
+    if not name or name.startswith("."):
+        raise InputError(f"The plug-in {place!r} must be a module's name or a .py file.")
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
     try:

@@ -2,13 +2,13 @@
 
 import collections
 import dataclasses
-import hashlib
 import json
 from pathlib import Path
 from typing import Any
 
 from pneumojax.auditing import cleaning, overlap, page, probes, summary
 from pneumojax.core.errors import InputError
+from pneumojax.core.hashing import file_hash
 from pneumojax.core.outputs import OutputFolder, write_json
 from pneumojax.data import boxes, classes, sources
 from pneumojax.data.config import DataConfig
@@ -72,7 +72,7 @@ def audit(source: sources.Source, out: Path, config: DataConfig, overwrite: bool
         name = cleaning.write(kept, folder, out) if len(kept) else None
         listed = [{"id": row, "reason": why} for row, why in gone]
         facts["cleaned"] = {"file": name, "rows": len(kept), "removed": listed}
-        facts["cleaned"]["sha256"] = _digest(folder / name) if name else None
+        facts["cleaned"]["sha256"] = file_hash(folder / name) if name else None
         facts = {"findings": summary.findings(facts), **facts}
         write_json(folder / "audit.json", facts)
         page.write(folder / "report.html", dataset, facts)
@@ -87,11 +87,6 @@ def _check_apart(out: Path, folders: list[Path]) -> None:
         )
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _check_own(out: Path) -> None:
     """Refuse to replace a cleaned source that the user has written or edited."""
     if not (out / FILES[0]).is_file():
@@ -104,7 +99,7 @@ def _check_own(out: Path) -> None:
         if not (path := out / name).is_file():
             continue
         if "sha256" in earlier:
-            ours = earlier["sha256"] == _digest(path)
+            ours = earlier["sha256"] == file_hash(path)
         else:  # Earlier versions kept no hash, and wrote audit.json after the cleaned source.
             written = (out / FILES[0]).stat().st_mtime
             ours = earlier.get("file") == name and path.stat().st_mtime <= written

@@ -1,12 +1,13 @@
 """Rows that share an image or a patient, and the splits, sites and labels that they cross."""
 
-import hashlib
+import itertools
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pneumojax.core.hashing import file_hash
 from pneumojax.data import Dataset, attributes
 
 CROSSED = ("splits", "sites", "labels")
@@ -26,8 +27,9 @@ def duplicates(dataset: Dataset) -> dict[str, Any]:
     """Groups of identical `files`, of `exact`ly equal pixels, and of `near` copies that differ."""
     copies, exact = groups_of(dataset.copies), groups_of(dataset.digests)
     contents = np.full(len(dataset), "", object)
-    for row in (row for rows in exact for row in rows if dataset.files[row]):
-        contents[row] = hashlib.sha256(Path(dataset.files[row]).read_bytes()).hexdigest()
+    for row in itertools.chain(*exact):
+        if (file := Path(dataset.files[row])).is_file():  # A volume's slice is none.
+            contents[row] = file_hash(file)
     near = [rows for rows in copies if len(set(dataset.digests[rows])) > 1]
     return {
         "images_with_a_copy": sum(map(len, copies)),

@@ -10,6 +10,9 @@ from pneumojax.backbones.base import Backbone
 from pneumojax.backbones.network import NetworkConfig
 from pneumojax.backbones.weights import import_encoder, weights_file
 from pneumojax.core import settings
+from pneumojax.core.errors import unknown
+
+OPTIONS = ("width", "dilation")
 
 
 def create(
@@ -26,8 +29,10 @@ def create(
         weights: `pretrained`, `random` or `None`, `hf:OWNER/NAME`, or a .safetensors file. By
             default its public weights or, if it has none, random ones.
         rngs: For random weights; by default of seed 0.
-        options: The backbone's own settings, such as `width`.
+        options: The backbone's own settings: `width` or `dilation`.
     """
+    for option in options.keys() - set(OPTIONS):
+        raise unknown("option", option, OPTIONS)
     chosen = "pretrained" if weights == "default" else weights or "random"
     given = {"backbone": name, "weights": chosen, "image_size": 1024, **options}
     config = settings.override(NetworkConfig(), given).pinned()

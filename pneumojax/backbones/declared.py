@@ -48,6 +48,19 @@ def _normalization(mean: Any, std: Any, range_of_one: float = 1) -> Normalizatio
     return Normalization(colours(mean), colours(std))
 
 
+def by_timm(config: Config, usual: Normalization) -> Normalization:
+    given = config.get("pretrained_cfg", config)
+    return _normalization(given.get("mean", usual.mean), given.get("std", usual.std))
+
+
+def by_processor(processor: Config, usual: Normalization) -> Normalization:
+    mean, std = processor.get("image_mean", usual.mean), processor.get("image_std", usual.std)
+    if not processor.get("do_normalize", True):
+        mean, std = 0, 1
+    factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
+    return _normalization(mean, std, 255 * factor)
+
+
 def of_timm(config: Config) -> Declared:
     name, given = config["architecture"], config.get("pretrained_cfg", config)
     channels, _, side = given.get("input_size", (3, 224, 224))
@@ -80,15 +93,10 @@ def of_transformers(config: Config, processor: Config) -> Declared:
             raise Unsupported(f"{name} with {key}={config[key]}")
     shape = _convnext(config) if name == "convnext" else _vit(config)
     usual_input = IMAGENET if name.startswith("dinov2") else SYMMETRIC
-    mean = processor.get("image_mean", usual_input.mean)
-    std = processor.get("image_std", usual_input.std)
-    if not processor.get("do_normalize", True):
-        mean, std = 0, 1
-    factor = processor.get("rescale_factor", 1 / 255) if processor.get("do_rescale", True) else 1
     size = processor.get("do_center_crop") and processor.get("crop_size")
     size = size or processor.get("size") or config.get("image_size", 224)
     side = min(size.values()) if isinstance(size, Mapping) else size
-    return Declared(shape, _normalization(mean, std, 255 * factor), int(side))
+    return Declared(shape, by_processor(processor, usual_input), int(side))
 
 
 def check_type(config: Config) -> None:

@@ -54,6 +54,12 @@ class Conv(nnx.Module):
         return convolve(x, kernel, stride=self.stride, padding=self.padding, dilation=self.dilation)
 
 
+def checked_images(x: Array) -> Array:
+    if x.ndim != 4 or x.shape[3] not in (1, 3):
+        raise ValueError(f"Images must be [n, height, width, 1 or 3]; got {x.shape}.")
+    return x
+
+
 class Stem(Conv):
     """The first convolution, on images in [0, 1], which it normalises."""
 
@@ -71,7 +77,7 @@ class Stem(Conv):
 
     def linear(self, x: Array) -> Array:
         mean, std = np.array([self.normalization.mean, self.normalization.std], np.float32)
-        if x.shape[-1] == 3:
+        if checked_images(x).shape[-1] == 3:
             return super().linear((x - mean[None, None, None]) / std[None, None, None])
         # Three equal channels would triple the work. Their kernels are summed instead, and the
         # means become the kernel of a channel of ones, as they differ at the zero-padded border.

@@ -89,9 +89,9 @@ class Encoder(nnx.Module):
         flat = found.maps.reshape(len(images), -1)
         return found._replace(vector=flat) if self.pooling == "flatten" else found
 
-    def maps(self, images: Array, *, train: bool = False) -> Array:
+    def maps(self, images: Array) -> Array:
         """The backbone's last feature maps, `[n, rows, columns, width]`."""
-        return self.embed(images, train=train).maps
+        return self.embed(images).maps
 
 
 @functools.cache

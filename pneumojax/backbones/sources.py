@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from pneumojax.backbones import declared
 from pneumojax.backbones.base import Normalization
 from pneumojax.core import cache
 from pneumojax.core.errors import InputError
@@ -94,11 +95,12 @@ def _reason(error: BaseException, revision: str | None, file: str) -> str:
 def check_normalization(repository: str, revision: str | None, ours: Normalization) -> None:
     """Refuse weights that declare another input than the backbone gives them."""
     config = json.loads(download(repository, revision, "config.json").read_bytes())
-    declared = config.get("pretrained_cfg", {})
     if "model_type" in config:
         path = download(repository, revision, "preprocessor_config.json")
-        declared = {k.removeprefix("image_"): v for k, v in json.loads(path.read_bytes()).items()}
-    mean, std = declared.get("mean", ours.mean), declared.get("std", ours.std)
+        theirs = declared.by_processor(json.loads(path.read_bytes()), ours)
+    else:
+        theirs = declared.by_timm(config, ours)
+    mean, std = list(theirs.mean), list(theirs.std)
     if not (np.allclose(mean, ours.mean) and np.allclose(std, ours.std)):
         raise InputError(
             f"{repository} expects images normalised by mean {mean} and deviation {std}, but this "

@@ -1,64 +1,26 @@
-"""Modules to and from named arrays, and the import of weights in timm's naming."""
+"""Finding a backbone's starting weights, and importing them from timm's naming."""
 
-import hashlib
-from collections.abc import Callable, Mapping
 from pathlib import Path
 
-import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import nnx
 
 from pneumojax.backbones import repositories, sources
+from pneumojax.backbones.named_arrays import from_arrays
 from pneumojax.backbones.network import PUBLIC, Encoder, NetworkConfig
 from pneumojax.backbones.sources import HUB_PREFIX
 from pneumojax.core.errors import InputError, listing
-
-Arrays = dict[str, np.ndarray]
+from pneumojax.core.hashing import file_hash
 
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 # The parts of a public network that follow its backbone.
 HEADS = ("fc", "classifier", "head", "last_linear", "pre_logits", "AuxLogits", "aux1", "aux2")
 
 
-def to_arrays(module: nnx.Module) -> Arrays:
-    """A module's parameters and statistics under dotted names."""
-    state = nnx.to_flat_state(nnx.state(module))
-    return {".".join(map(str, path)): np.asarray(variable[...]) for path, variable in state}
-
-
-def save(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
-    """Write a .safetensors file. The library would take a strided array's memory as it lies."""
-    path.write_bytes(
-        safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in arrays.items()})
-    )
-
-
-def from_arrays[Module: nnx.Module](
-    build: Callable[[], Module], arrays: Mapping[str, np.ndarray]
-) -> Module:
-    """The module that `build` makes, holding `arrays`. Nothing is initialised on the way."""
-    graph, state = nnx.split(nnx.eval_shape(build))
-    misfits = []
-    for path, variable in nnx.to_flat_state(state):
-        name, shape = ".".join(map(str, path)), variable.get_value().shape
-        if name in arrays and arrays[name].shape == shape:
-            variable.set_value(jnp.asarray(arrays[name], jnp.float32))
-        else:
-            misfits.append(f"{name} {shape}")
-    if misfits:
-        raise InputError(f"These weights are missing or of another shape:{listing(misfits, 5)}")
-    return nnx.merge(graph, state)
-
-
 def is_a_run(config: NetworkConfig) -> bool:
     """Whether the starting weights are those in a run folder."""
     return config.weights not in (*PUBLIC, "random") and Path(config.weights).expanduser().is_dir()
-
-
-def are_equal(first: nnx.Module, second: nnx.Module) -> bool:
-    """Of two modules of one architecture."""
-    return all(map(np.array_equal, to_arrays(first).values(), to_arrays(second).values()))
 
 
 def weights_file(config: NetworkConfig) -> Path | None:
@@ -145,8 +107,7 @@ def origin(config: NetworkConfig) -> dict[str, str]:
     """What names the starting weights for good: the file's hash, and a download's commit."""
     if not (path := weights_file(config)):
         return {}
-    with path.open("rb") as file:
-        found = {"sha256": hashlib.file_digest(file, "sha256").hexdigest()}
+    found = {"sha256": file_hash(path)}
     return found | ({"revision": commit} if (commit := sources.commit_of(path)) else {})
 
 

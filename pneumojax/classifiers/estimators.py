@@ -15,10 +15,10 @@ from scipy import special
 from pneumojax.classifiers import trees
 from pneumojax.core import progress
 from pneumojax.core.errors import InputError
+from pneumojax.core.scaling import standardise, standardiser
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import Arrays
 from pneumojax.data import Features
-from pneumojax.data.preprocessing.scaling import standardise, standardiser
 
 # scikit-learn is imported late as it is slow, and two threads that import it at once can deadlock.
 _IMPORTING = threading.Lock()

@@ -15,15 +15,15 @@ from jax import Array
 from jax.tree_util import Partial
 
 from pneumojax import training
-from pneumojax.backbones import weights
+from pneumojax.backbones.named_arrays import from_arrays, to_arrays
 from pneumojax.classifiers.estimators import Softmax
-from pneumojax.classifiers.simple import site_hashes, site_numbers
+from pneumojax.classifiers.known_sites import site_hashes, site_numbers
 from pneumojax.core.errors import InputError
+from pneumojax.core.scaling import standardise, standardiser
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import NO_GRAPH, RANDOM_GRAPH, Arrays, Neighbors, Step
 from pneumojax.data import attributes
 from pneumojax.data.dataset import Features, seeded_hashes
-from pneumojax.data.preprocessing.scaling import standardise, standardiser
 from pneumojax.graphs import GCN, Laplacian, laplacian, sites
 from pneumojax.graphs.laplacians import scaled
 from pneumojax.graphs.neighborhood import Neighborhood
@@ -125,7 +125,7 @@ class GraphClassifier(Neighborhood, Step):
         )
         return (
             state
-            | weights.to_arrays(model)
+            | to_arrays(model)
             | {
                 "first_terms": np.asarray(first),
                 "second_terms": np.stack(_second_terms(model, graph, first)),
@@ -136,15 +136,11 @@ class GraphClassifier(Neighborhood, Step):
 
     def predict(self, state: Arrays, held_out: Features) -> np.ndarray:
         widths = (len(state["mean"]), len(state["first.bias"]), len(state["second.bias"]))
-        model = weights.from_arrays(lambda: GCN(*widths, self.order, rngs=nnx.Rngs(0)), state)
+        model = from_arrays(lambda: GCN(*widths, self.order, rngs=nnx.Rngs(0)), state)
         nodes, x = self._held_out(state, held_out), _inputs(state, held_out.vectors)
         logits = self._from_bank(state, model, nodes, x)
         if self.scope == "cohort" and (known := nodes.sites != UNKNOWN).any():
-            # Copies count once, and the rows' order is that of their content.
-            names = np.char.add(held_out.digests, held_out.sites)[known]
-            if nodes.attributes is not None:
-                names = np.char.add(names, held_out.attributes[known])  # type: ignore[index]
-            _, first, back = np.unique(names, return_index=True, return_inverse=True)
+            first, back = held_out.take(known).distinct()
             rows = np.flatnonzero(known)[first]
             logits[known] = self._jointly(state, model, nodes.take(rows), x[rows])[back]
         return training.probabilities(logits)

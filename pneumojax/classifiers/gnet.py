@@ -14,8 +14,10 @@ from jax import Array
 from jax.tree_util import Partial
 
 from pneumojax import training
-from pneumojax.backbones import Head, weights
+from pneumojax.backbones import Head
 from pneumojax.backbones.head import Activation
+from pneumojax.backbones.named_arrays import to_arrays
+from pneumojax.core.scaling import standardise
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import Arrays
 from pneumojax.data.dataset import Features
@@ -59,12 +61,12 @@ class GNet(training.TrainConfig):
             objective=Partial(_collapsed) if linear else None,
         )
         return [
-            {"mean": mean, "scale": scale} | weights.to_arrays(network)
+            {"mean": mean, "scale": scale} | to_arrays(network)
             for mean, scale, network in zip(*jax.device_get(scaling), networks, strict=True)
         ]
 
     def predict(self, state: Arrays, held_out: Features) -> np.ndarray:
-        x = (held_out.vectors.astype(float) - state["mean"]) / state["scale"]
+        x = standardise(state, held_out.vectors.astype(float))
         hidden = x @ state["dense.0.kernel"] + state["dense.0.bias"]
         hidden = np.maximum(hidden, 0) if self.activation == "relu" else hidden
         return training.probabilities(hidden @ state["dense.1.kernel"] + state["dense.1.bias"])

@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from jax import Array
 
+from pneumojax.classifiers.known_sites import site_hashes, site_numbers
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
-from pneumojax.data.dataset import Features, seeded_hashes
+from pneumojax.data.dataset import Features
 from pneumojax.training.search import nearest
 
 
@@ -36,18 +37,6 @@ class KNN:
         else:
             found, _ = nearest(x, self.k, bank, self.metric)
         return np.eye(labels.max() + 1)[labels[found]].mean(1)
-
-
-def site_hashes(sites: np.ndarray) -> np.ndarray:
-    """A model knows its sites by these, and holds no names."""
-    names, back = np.unique(sites, return_inverse=True)
-    return seeded_hashes(names, 0)[back]
-
-
-def site_numbers(known: np.ndarray, sites: np.ndarray) -> np.ndarray:
-    """Each site's position among the sorted hashes `known`, or -1."""
-    hashes = site_hashes(sites)
-    return np.where(np.isin(hashes, known), np.searchsorted(known, hashes), -1).astype(np.int32)
 
 
 @dataclasses.dataclass(frozen=True)

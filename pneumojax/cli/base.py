@@ -93,10 +93,10 @@ def load_api() -> Any:
         import jax
 
         from pneumojax import api
-        from pneumojax.core import cache, progress
+        from pneumojax.core import cache, cache_entries, progress
 
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
-        jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
+        jax.config.update("jax_compilation_cache_dir", str(cache.root() / cache_entries.COMPILED))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     progress.log.handlers = [logging.StreamHandler()]
     progress.log.propagate = False
@@ -110,12 +110,13 @@ def command_line() -> str:
 
 def pairs(option: str, form: str, given: Iterable[str] | None) -> dict[str, str]:
     """The keys and values of a repeated `KEY=VALUE` option."""
-    found = {}
+    found: dict[str, str] = {}
     for item in given or ():
         key, equals, value = item.partition("=")
         if not equals:
             raise InputError(f"{option} takes {form}; got {item!r}.")
-        found[key.strip()] = value
+        if found.setdefault(key.strip(), value) != value:
+            raise InputError(f"{option} gives {key} twice. Give it once; commas join its items.")
     return found
 
 

@@ -21,7 +21,6 @@ from pneumojax.cli.base import (
     pairs,
 )
 from pneumojax.cli.display import headline, print_table, show_results
-from pneumojax.core.errors import InputError
 
 Recipe = Annotated[str, Argument(help="A recipe, or the config.json of a run.")]
 Preset = Annotated[str | None, Option(help="quick, standard (the default) or paper.")]
@@ -106,8 +105,6 @@ def ablate(
     """Score a grid of settings, and choose among them on validation rows."""
     keywords = as_keywords(locals()) | {"command": command_line()}
     keywords["vary"] = pairs("--vary", "KEY=V1,V2, such as graph.k=2,4,8", vary)
-    if len(keywords["vary"]) < len(vary or ()):
-        raise InputError("A setting is varied twice. Give all its values in one --vary.")
     if (found := load_api().ablate(**keywords)) is None:
         return
     from pneumojax.report.ablation import NO_WINNER, describe

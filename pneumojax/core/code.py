@@ -16,6 +16,8 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from pneumojax.core.hashing import file_hash
+
 PACKAGE = "pneumojax"
 _INSTALLED = {Path(sysconfig.get_path(name)) for name in ("purelib", "platlib")}
 _FIRST_SEEN: dict[Path, str] = {}
@@ -43,7 +45,7 @@ def of_class(kind: type) -> str:
     if is_ours(home):
         return _hash(kind.__qualname__, of_module(home))
     files = _reachable([base.__module__ for base in kind.__mro__], home)
-    digests = {file: _digest(file) for file in files.values()}
+    digests = {file: file_hash(file) for file in files.values()}
     unchanged = [_FIRST_SEEN.setdefault(file, found) == found for file, found in digests.items()]
     key = _hash(kind.__qualname__, *sorted(digests.values()))
     if all(unchanged) and home in files:
@@ -57,11 +59,7 @@ def _hash(*parts: str) -> str:
     return hashlib.sha256(" ".join(parts).encode()).hexdigest()
 
 
-def _digest(file: Path) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-_our_digest = functools.cache(_digest)
+_our_digest = functools.cache(file_hash)
 
 
 def _reachable(start: Iterable[str], home: str) -> dict[str, Path]:

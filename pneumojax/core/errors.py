@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable, Sequence
 
+MOST_CHOICES, LISTED = 25, ("setting", "parameter", "backbone")
+
 
 class InputError(ValueError):
     """A mistake in the data, the settings or a path. The message names the cause and the mend."""
@@ -17,9 +19,11 @@ def unknown(kind: str, name: object, allowed: Iterable[object]) -> InputError:
     names = [str(option) for option in allowed]
     nearest = difflib.get_close_matches(str(name), names, 1)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
-    choices = (
-        "`pneumojax list` shows them all" if len(names) > 25 else f"Choose from {', '.join(names)}"
-    )
+    choices, more = f"Choose from {', '.join(names[:MOST_CHOICES])}", len(names) - MOST_CHOICES
+    if more > 0:
+        choices = (
+            "`pneumojax list` shows them all" if kind in LISTED else f"{choices} and {more} more"
+        )
     return InputError(f"Unknown {kind} {name!r}.{hint} {choices}.")
 
 

@@ -1,5 +1,6 @@
 """Several processes that run one command together. Each computes, and the first one writes."""
 
+import os
 import re
 import sys
 from typing import Any
@@ -67,3 +68,8 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
         # resolve it to loopback.
         coordinator_bind_address=coordinator if re.fullmatch(ADDRESS, host) else None,
     )
+
+
+def cores() -> int:
+    """Those that this process may use. `scripts/gpu-check` may meet a Python that cannot tell."""
+    return getattr(os, "process_cpu_count", os.cpu_count)() or 1

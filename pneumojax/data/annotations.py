@@ -11,11 +11,11 @@ import numpy as np
 from pneumojax.core.errors import InputError
 
 Annotations = dict[str, list[str]]
-"""`ids`, and any of `labels`, `splits`, `sites`, `patients`, `aliases`, `subtypes`, `attributes`
-and `boxes`."""
+"""`ids`, and any of `labels`, `splits`, `sites`, `patients`, `aliases`, `subtypes`, `attributes`,
+`boxes`, `copies` and `fitted`."""
 Layout = Literal["listed", "classes", "known"]
 
-SPLITS = {"train": "train(ing)?", "validation": "val(id(at(e|ion))?)?", "test": "test(ing)?"}
+SPLIT_FORMS = {"train": "train(ing)?", "validation": "val(id(at(e|ion))?)?", "test": "test(ing)?"}
 BLANKS = {"", "na", "n/a", "nan", "none", "null", "unknown", "-", "?"}
 # Kermany et al. reuse a number between subtypes and between prefixes, so a patient needs both.
 KERMANY_PATIENT = re.compile(
@@ -64,7 +64,8 @@ def split_name(text: str) -> str:
     """`train`, `validation` or `test` if the text names one, and otherwise nothing."""
     text = tidy(text)
     return next(
-        (s for s, form in SPLITS.items() if re.fullmatch(f"{form}([ _-]?(set|data))?", text)), ""
+        (s for s, form in SPLIT_FORMS.items() if re.fullmatch(f"{form}([ _-]?(set|data))?", text)),
+        "",
     )
 
 
@@ -90,7 +91,7 @@ def to_columns(annotations: Mapping[str, list[str]]) -> dict[str, np.ndarray]:
         "labels": array(column("labels")),
         "splits": array(spelled[split] for split in given),
         "sites": array(column("sites")),
-        "patients": array(column("patients")),
+        "patients": array("" if name in BLANKS else name for name in column("patients")),
         "attributes": array(annotations.get("attributes", [""] * len(ids))),
         "fitted": np.isin(column("fitted"), ("true", "1")),
         "aliases": array(

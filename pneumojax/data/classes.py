@@ -7,14 +7,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from pneumojax.core.errors import InputError, listing, unknown
-from pneumojax.data.annotations import tidy
+from pneumojax.data.annotations import bare, tidy
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset
 
 NEGATIVE = re.compile(
     r"\b(normal(e?s|e)?|healthy|controls?|neg|no|not|non|clear|rest|others?|false|benign|without"
     r"|absent|none|nil|well|ok|fine|unremarkable|gesund|sano|sain)\b|negativ|free\b|正常|阴性"
-    r"|\b(no|non|not|un)(covid|pneumon|finding|infect|affect|disease|tb)|-ve\b|\(-\)|^(0|-1|n)$|-$"
+    r"|\b(no|non|not|un)(covid|pneumon|finding|infect|affect|disease|tb)|non(covid|pneumon)"
+    r"|-ve\b|\(-\)|^(0|-1|n)$|-$"
 )
 POSITIVE = re.compile(
     r"covid|sars|pneumon|neumon|opacit|effusion|consolidat|infiltrat|tubercul|infect|disease|sick"
@@ -180,12 +181,12 @@ def is_telling(name: str) -> bool:
 
 def is_negative(name: str, classes: tuple[str, ...]) -> bool:
     """By its words, or as the negation of a disease or of another class, like `noeffusion`."""
-    bare = re.sub(r"[\W_]", "", name)
+    plain = bare(name)
     for other in classes:
         stem = re.sub(r"[\W_]|pos(itive)?$", "", other)
-        if len(stem) > 1 and other != name and re.fullmatch(NEGATION.format(stem), bare):
+        if len(stem) > 1 and other != name and re.fullmatch(NEGATION.format(stem), plain):
             return not _says(NEGATIVE, other)
-    negated = re.match(rf"(no|non|not)({POSITIVE.pattern})", bare) or bare.endswith("neg")
+    negated = re.match(rf"(no|non|not)({POSITIVE.pattern})", plain) or plain.endswith("neg")
     return bool(negated) or _says(NEGATIVE, name)
 
 

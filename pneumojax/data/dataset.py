@@ -163,6 +163,15 @@ class Features:
         ids, digests, sites, attributes = found
         return cls(arrays[0], arrays[1], ids, digests, sites, arrays[2], attributes)
 
+    def distinct(self) -> tuple[np.ndarray, np.ndarray]:
+        """One row for all copies, in the order of their content, and each row's place among those.
+
+        Copies with another site or other attributes count apart, as a graph may score them apart.
+        """
+        names = np.char.add(self.digests, self.sites)
+        names = names if self.attributes is None else np.char.add(names, self.attributes)
+        return np.unique(names, return_index=True, return_inverse=True)[1:]
+
     def for_graph(self) -> np.ndarray:
         return self.vectors if self.graph_vectors is None else self.graph_vectors
 

@@ -11,6 +11,11 @@ def components(count: int, pairs: np.ndarray) -> np.ndarray:
     return sparse.csgraph.connected_components(graph, directed=False)[1]
 
 
+def named_by_first(names: np.ndarray, sets: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """For each row, the name of the member of its set that comes first in `order`."""
+    return names[order[np.unique(sets[order], return_index=True)[1]]][sets]
+
+
 def sharing(values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """Pairs that join each of `rows`, by default all in turn, to the first that has its value."""
     rows = np.arange(len(values)) if rows is None else rows

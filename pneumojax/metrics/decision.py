@@ -10,8 +10,8 @@ from scipy import special
 
 from pneumojax.core.errors import InputError
 from pneumojax.core.settings import setting
+from pneumojax.core.steps import Arrays
 
-Arrays = dict[str, np.ndarray]
 TINY = 1e-300
 FLOOR = 1e-4  # What stands for the exact zeros that votes and trees give.
 FEWEST = 10  # Validation rows of each class. Fewer would make a calibration worse than none.

@@ -118,14 +118,18 @@ def estimates(samples: Mapping[str, np.ndarray], of: Scored | None = None) -> di
     """Each metric, and their `intervals`. An undefined metric is `None`.
 
     A perfect score is perfect in every resample. Given the rows that the samples are `of`, it gets
-    the exact binomial bound instead, for the patients of the rarest class. Where those are too few
-    to resample, the same bound widens the metrics that give that class half their weight.
+    the exact binomial bound instead, for the patients of the rarest class, or for those that a
+    predictive value is a share of. Where the rarest class has too few to resample, that bound
+    widens the metrics that give that class half their weight.
     """
     intervals = {name: _interval(values) for name, values in samples.items()}
     if of is not None:
         fewest = min(len(np.unique(of.groups[of.labels == c])) for c in np.unique(of.labels))
-        bound = 0.025 ** (1 / fewest)
+        called = of.predicted == of.positive
+        among = {"precision": called, "npv": ~called} if of.probabilities.shape[1] == 2 else {}
+        counts = {name: min(fewest, len(np.unique(of.groups[at]))) for name, at in among.items()}
         for name in intervals.keys() & {*SHARES, "mcc"}:
+            bound = 0.025 ** (1 / count) if (count := counts.get(name, fewest)) else 0.0
             if (interval := intervals[name]) and interval[0] > 1 - 1e-9:
                 intervals[name] = [bound if name in SHARES else 2 * bound - 1, 1.0]
             elif interval == [0, 0] and name in SHARES:

@@ -16,6 +16,10 @@ def headlines(models: Sequence[Scored]) -> Figures:
     return {name: np.concatenate([one[name] for one in each]) for name in ("accuracy", "auc")}
 
 
+def mean(each: Sequence[Figures]) -> Figures:
+    return {metric: np.mean([one[metric] for one in each], 0) for metric in each[0]}
+
+
 def paired_gain(
     samples: tuple[Figures, Figures], first: Sequence[Scored], second: Sequence[Scored]
 ) -> dict[str, Any]:

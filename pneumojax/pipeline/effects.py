@@ -36,7 +36,7 @@ def _of_parts(experiment: Experiment, images: bool) -> dict[str, str]:
                 "classifier": f"the classifier is {experiment.classifier}",
             }.get(kind, f"the {kind} {name} is not in use")
             reasons = {key: why for key, _ in keyed_fields(name, part)} | reasons
-    has_network = images and experiment.texture != "alone"
+    has_network = experiment.has_network(images)
     read = set()
     for kind, name in experiment.choices():
         if kind != "loss" or has_network:

@@ -59,6 +59,9 @@ class Experiment:
     def loss(self) -> Any:
         return self.part("loss", self.train.loss)
 
+    def has_network(self, images: bool) -> bool:
+        return images and self.texture != "alone"
+
     def each_seed(self) -> list["Experiment"]:
         """The single models of its ensemble."""
         return [dataclasses.replace(self, seed=self.seed + n, seeds=1) for n in range(self.seeds)]

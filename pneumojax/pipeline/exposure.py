@@ -11,6 +11,7 @@ from pneumojax.backbones import NetworkConfig, weights
 from pneumojax.backbones.base import UNLISTED_XRAYS
 from pneumojax.data import Dataset
 from pneumojax.pipeline import storage
+from pneumojax.pipeline.model import Model
 
 _HEX8 = "[0-9a-f]{8}"
 # How a public set shows in the name of a source, a site or a file. RSNA's images are NIH's.
@@ -35,6 +36,15 @@ def trained_on(config: NetworkConfig) -> Sequence[str] | None:
 
 def recorded(record: Mapping[str, Any]) -> Sequence[str] | None:
     return record.get("weights", {}).get("trained_on", ())
+
+
+def of_model(
+    model: Model, record: Mapping[str, Any], dataset: Dataset, rows: np.ndarray
+) -> list[str]:
+    """The `notes` of a stored run's network, and of each backbone that its graphs are built on."""
+    others = filter(None, (model.graph_encoder, model.adaptation and model.adaptation.encoder))
+    each = [recorded(record), *(weights.trained_on(other.config) for other in others)]
+    return list(dict.fromkeys(note for sets in each for note in notes(sets, dataset, rows)))
 
 
 def notes(sets: Sequence[str] | None, dataset: Dataset, rows: np.ndarray) -> list[str]:

@@ -89,6 +89,11 @@ def unseen(
     return ~(by_image | by_name) & among, notes
 
 
+def linked(seen: Seen, dataset: Dataset) -> np.ndarray:
+    """The rows of either kind of `overlap`."""
+    return np.logical_or(*overlap(seen, dataset))
+
+
 def overlap(seen: Seen, dataset: Dataset) -> tuple[np.ndarray, np.ndarray]:
     """The rows linked to a remembered image, and the others that a patient's name links."""
     image = _among(seen["images"], dataset) | dataset.fitted

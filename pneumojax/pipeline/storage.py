@@ -14,10 +14,12 @@ from flax import nnx, traverse_util
 
 from pneumojax.adaptation.adapted import Adapted
 from pneumojax.adaptation.local_graph import LocalGraph
-from pneumojax.backbones import Network, NetworkConfig, weights
+from pneumojax.backbones import Network, NetworkConfig
+from pneumojax.backbones.named_arrays import from_arrays, save_arrays, to_arrays
 from pneumojax.backbones.network import Encoder
 from pneumojax.core import registry, settings
 from pneumojax.core.errors import InputError, listing
+from pneumojax.core.hashing import file_hash
 from pneumojax.core.outputs import write_json
 from pneumojax.data.config import is_reading
 from pneumojax.pipeline import migration
@@ -110,23 +112,18 @@ def training_data(record: Mapping[str, Any]) -> Any:
 
 def identity(run: Path) -> dict[str, str]:
     """What an evaluation or an adaptation records of the run that it starts from."""
-    digest = hashlib.sha256((run / "model" / "model.json").read_bytes()).hexdigest()
-    return {"name": run.resolve().name, "hash": digest}
+    return {"name": run.resolve().name, "hash": file_hash(run / "model" / "model.json")}
 
 
 def _parts_of(other: GraphEncoder | None) -> tuple[dict[str, Any] | None, dict[str, np.ndarray]]:
-    return (
-        (dataclasses.asdict(other.config), weights.to_arrays(other.encoder))
-        if other
-        else (None, {})
-    )
+    return (dataclasses.asdict(other.config), to_arrays(other.encoder)) if other else (None, {})
 
 
 def _graph_encoder(facts: dict[str, Any] | None, tree: dict[str, Any]) -> GraphEncoder | None:
     if not facts:
         return None
     config = settings.override(NetworkConfig(), facts)
-    encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), tree["network"])
+    encoder = from_arrays(lambda: Encoder(config, nnx.Rngs(0)), tree["network"])
     return GraphEncoder(config, encoder)
 
 
@@ -155,7 +152,7 @@ def save_model(folder: Path, model: Model) -> None:
     for name, fold in zip(
         _file_names(model.experiment, model.fold_count), model.folds, strict=True
     ):
-        network = weights.to_arrays(fold.network) if fold.network else {}
+        network = to_arrays(fold.network) if fold.network else {}
         if (
             first
             and fold.network
@@ -173,8 +170,8 @@ def save_model(folder: Path, model: Model) -> None:
     checksums = {}
     for name, tree in trees.items():
         path = folder / f"{name}.safetensors"
-        weights.save(path, traverse_util.flatten_dict(tree, sep="/"))
-        checksums[name] = hashlib.sha256(path.read_bytes()).hexdigest()
+        save_arrays(path, traverse_util.flatten_dict(tree, sep="/"))
+        checksums[name] = file_hash(path)
     facts["settings"] = _fitted_settings(model.experiment)
     write_json(folder / "model.json", facts | {"folds": model.fold_count, "sha256": checksums})
 
@@ -237,14 +234,14 @@ def _read_model(folder: Path, experiment: Experiment) -> Model:
             return Network(experiment.network, len(classes), nnx.Rngs(0), inputs)
 
         if first is None or not all(key.startswith("head.") for key in arrays):
-            return weights.from_arrays(build, arrays)
+            return from_arrays(build, arrays)
         own = copy.copy(first)
-        own.head = weights.from_arrays(lambda: build().head, {k[5:]: v for k, v in arrays.items()})
+        own.head = from_arrays(lambda: build().head, {k[5:]: v for k, v in arrays.items()})
         return own
 
     folds: list[FoldModel] = []
     for states in map(tree, _file_names(experiment, facts["folds"])):
-        if width is not None or experiment.texture == "alone":
+        if not experiment.has_network(width is None):
             folds.append(FoldModel(None, states))
         else:
             first = folds[0].network if folds else None

@@ -37,7 +37,8 @@ def resolve(
     presets = registry.get("recipe", recipe).presets
     if preset not in presets:
         raise unknown("preset", preset, presets)
-    if "graph.k" in changes and changes.get("graph.k_fraction") is not None:
+    both = (str(changes.get(key)).strip().lower() for key in ("graph.k", "graph.k_fraction"))
+    if {"none", "null"}.isdisjoint(both):
         raise InputError("Set graph.k or graph.k_fraction, not both.")
     backbones = {
         str(given["network.backbone"])

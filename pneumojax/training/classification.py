@@ -19,7 +19,7 @@ from jaxtyping import Float, Int
 
 from pneumojax.data.preprocessing.augmentation import Augmentation
 from pneumojax.training import loop
-from pneumojax.training.config import TrainConfig, make_optimizer, plateau_rate
+from pneumojax.training.config import NetworkTraining, TrainConfig, make_optimizer, plateau_rate
 from pneumojax.training.stepping import Loss
 
 # From a model, inputs, labels and a key to the logits and each row's training loss, as a `Partial`.
@@ -90,7 +90,7 @@ def fit_classifier[Model: nnx.Module](
     key: Array,
     *,
     name: str,
-    keep: Literal["best", "last"] = "best",
+    keep: Literal["best", "last"] | None = None,
     trainable: nnx.filterlib.Filter = nnx.Param,
     factor: Callable[[tuple[Any, ...]], float] | None = None,
     augmentation: Augmentation | None = None,
@@ -100,8 +100,12 @@ def fit_classifier[Model: nnx.Module](
     """The history has `loss` and `accuracy`, which weight the classes as training does.
 
     Args:
+        keep: By default the best epoch, or the one that a `NetworkTraining` names.
         factor: From a parameter's path to its share of the learning rate.
     """
+    if isinstance(config, NetworkTraining):
+        keep = keep or config.keep
+        config = config if config.epochs else config.for_rows(len(train.labels))
     steps = config.steps_per_epoch(len(train.labels))
     factors = rate_factors(nnx.state(model, trainable), factor) if factor else ()
     weights = class_weights(train.labels, config.balance)
@@ -115,7 +119,7 @@ def fit_classifier[Model: nnx.Module](
         batch_size=config.batch_size,
         steps_per_epoch=steps,
         validation=validation,
-        keep=keep,
+        keep=keep or "best",
         trainable=trainable,
         augment=_Augmented(augmentation) if augmentation and augmentation.active else None,
         weights=(weights[train.labels], weights[validation.labels] if validation else None),

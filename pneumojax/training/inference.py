@@ -36,7 +36,8 @@ def in_full_precision(function: Callable[..., Any]) -> Callable[..., Any]:
 def _apply(
     function: Callable[..., Any], mesh: Mesh, graph: nnx.GraphDef, state: nnx.State, x: Array
 ) -> Any:
-    result = in_full_precision(function)(nnx.merge(graph, state), x)
+    (model := nnx.merge(graph, state)).eval()
+    result = in_full_precision(function)(model, x)
     return jax.lax.with_sharding_constraint(result, sharding.replicated(mesh))
 
 

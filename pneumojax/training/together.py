@@ -9,6 +9,7 @@ import optax
 from flax import nnx
 from jax import Array
 
+from pneumojax.core.errors import InputError
 from pneumojax.kernels.selection import gather
 from pneumojax.training.batches import Steps, shuffled
 from pneumojax.training.classification import Examples, Objective, as_loss, class_weights
@@ -30,6 +31,8 @@ def fit_together[Model: nnx.Module](
     objective: Objective | None = None,
 ) -> list[Model]:
     """What `fit_classifier` gives without validation, for each of `inputs [models, rows, f]`."""
+    if config.schedule == "plateau":
+        raise InputError("Models that train together share one rate, so plateau cannot set it.")
     size = min(config.batch_size, len(labels))
     steps = config.steps_per_epoch(len(labels))
     optimizer = make_optimizer(config, steps)

@@ -10,10 +10,10 @@ from jax import Array
 
 from pneumojax import graphs, training
 from pneumojax.core.errors import InputError
+from pneumojax.core.scaling import standardise, standardiser
 from pneumojax.core.settings import setting
 from pneumojax.core.steps import AUTO, NO_GRAPH, RANDOM_GRAPH, Arrays, Neighbors, Step
 from pneumojax.data.dataset import Features, seeded_hashes
-from pneumojax.data.preprocessing.scaling import standardise, standardiser
 from pneumojax.graphs import Graph
 from pneumojax.metrics.decision import logits_of
 from pneumojax.training import search
@@ -117,7 +117,7 @@ class Propagation(Step):
     def _searched(self, state: Arrays, rows: Features, most: int) -> tuple[np.ndarray, ...]:
         """The distinct rows in the order of their content, each row's place among those, and their
         nearest: in the bank or, if there is none, among themselves."""
-        _, first, back = np.unique(rows.digests, return_index=True, return_inverse=True)
+        first, back = rows.distinct()
         x, bank = rows.for_graph()[first], state.get("bank")
         x = standardise(standardiser(x) if bank is None else state, x, np.float32)
         if not (k := min(most, len(x) - 1 if bank is None else len(bank))):

@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array
 
 from pneumojax.core.errors import InputError
+from pneumojax.core.scaling import standardiser
 from pneumojax.core.settings import setting
 from pneumojax.data import Features
 
@@ -29,8 +30,7 @@ class RFE:
         self, train: Features, labels: np.ndarray, key: Array
     ) -> tuple[dict[str, np.ndarray], Features]:
         x = _centred(train, "rfe")
-        deviation = x.std(0)
-        x /= np.where(deviation > 0, deviation, 1)
+        x /= standardiser(train.vectors)["scale"]
         inverse = np.linalg.inv(x.T @ x + np.eye(x.shape[1]))
         weights = inverse @ (x.T @ np.eye(labels.max() + 1)[labels])
         # Refitting is cubic in the width. Dropping a feature changes the inverse by rank one, and

@@ -7,6 +7,7 @@ import pytest
 from flax import nnx
 
 from pneumojax.backbones import NetworkConfig, weights
+from pneumojax.backbones.named_arrays import save_arrays, to_arrays
 from pneumojax.backbones.ops import convolution, forms
 
 oracle = runpy.run_path(Path(__file__).with_name("oracle.py"))
@@ -24,10 +25,10 @@ CASES = [
 def seeded_backbone(case, folder):
     shapes = json.loads(RECORDED[f"{case}/shapes"].item())
     path = folder / "seeded.safetensors"
-    weights.save(path, oracle["seeded_weights"](shapes, RECORDED[f"{case}/statistics"]))
+    save_arrays(path, oracle["seeded_weights"](shapes, RECORDED[f"{case}/statistics"]))
     encoder = weights.import_encoder(NetworkConfig(backbone=case.partition("@")[0]), path)
     path.unlink()
-    assert len(weights.to_arrays(encoder)) == len(shapes), "Every array must find its place."
+    assert len(to_arrays(encoder)) == len(shapes), "Every array must find its place."
     return encoder.backbone
 
 

@@ -39,3 +39,22 @@ def test_weights_and_options_that_it_lacks_are_refused():
         backbones.create("aoctnet", weights="imagenet")
     with pytest.raises(InputError, match="no effect"):
         backbones.create("aoctnet", width=8)
+    with pytest.raises(InputError, match="Unknown option 'precision'"):
+        backbones.create("aoctnet", precision="bfloat16")
+
+
+@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.parametrize(("name", "options"), [("aoctnet", {}), ("plain_cnn", {"width": 24})])
+def test_it_tells_its_width_and_refuses_other_layouts(name, options):
+    model = backbones.create(name, **options)
+    assert jax.eval_shape(lambda x: model(x), IMAGES).shape[-1] == model.width
+    for shape in ((2, 32, 32, 4), (2, 3, 32, 32)):
+        with pytest.raises(ValueError, match="1 or 3"):
+            jax.eval_shape(lambda x: model(x), np.zeros(shape, np.float32))
+
+
+def test_a_users_jitted_function_keeps_forward_mode_after_ours_has_called_it():
+    model = backbones.create("plain_cnn", width=8)
+    total = jax.jit(lambda x: model(x).sum())
+    backbones.jit(lambda x: total(x)).eval_shape(IMAGES)
+    assert jax.eval_shape(lambda x: jax.jvp(total, (x,), (x,)), IMAGES)[1].shape == ()

@@ -5,7 +5,8 @@ import safetensors.numpy
 from flax import nnx
 
 from pneumojax import saliency, training
-from pneumojax.backbones import BACKBONES, Network, NetworkConfig, weights
+from pneumojax.backbones import BACKBONES, Network, NetworkConfig
+from pneumojax.backbones.named_arrays import from_arrays, save_arrays, to_arrays
 from pneumojax.benchmarks.cases import backbones
 from pneumojax.benchmarks.sides.jax_networks import drawn_weights
 from pneumojax.data.dataset import Rows
@@ -35,19 +36,19 @@ def test_every_backbone_trains_saves_restores_and_explains(name, tmp_path, quick
     rate = 1e-8 if name == "resnet101" else 1e-5
     before = drawn_weights(build)
     trained, history = training.fit_classifier(
-        weights.from_arrays(build, before),
+        from_arrays(build, before),
         training.Examples(Rows.all_of(images), labels),
         None,
         training.TrainConfig(epochs=4, learning_rate=rate),
         jax.random.key(0),
         name=name,
     )
-    after = weights.to_arrays(trained)
+    after = to_arrays(trained)
     assert history.train["loss"][-1] < history.train["loss"][0]
     assert not [k for k in after if k.endswith(("kernel", "var")) and (after[k] == before[k]).all()]
 
-    weights.save(path := tmp_path / "network.safetensors", after)
-    restored = weights.from_arrays(build, safetensors.numpy.load_file(path))
+    save_arrays(path := tmp_path / "network.safetensors", after)
+    restored = from_arrays(build, safetensors.numpy.load_file(path))
     path.unlink()
 
     layer = saliency.default_layer(restored, size)

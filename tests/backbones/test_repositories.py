@@ -10,6 +10,7 @@ from flax import nnx
 
 from pneumojax import InputError, backbones, recipes, saliency
 from pneumojax.backbones import BACKBONES, NetworkConfig, repositories, sources, weights
+from pneumojax.backbones.named_arrays import save_arrays, to_arrays
 from pneumojax.backbones.network import Encoder
 from pneumojax.backbones.ops import forms
 from pneumojax.kernels.platforms import compiling_for
@@ -128,7 +129,7 @@ def test_a_repository_is_read_once_and_then_needs_no_network(hub, repository):
     hub.clear()
     assert network.kind.pretrained.normalization.mean == pytest.approx((0.4, 0.5, 0.6))
     assert type(pickle.loads(pickle.dumps(model))) is network.kind
-    np.testing.assert_equal(*map(weights.to_arrays, (pickle.loads(pickle.dumps(model)), model)))
+    np.testing.assert_equal(*map(to_arrays, (pickle.loads(pickle.dumps(model)), model)))
     assert dataclasses.replace(network, backbone="resnet18").kind is BACKBONES["resnet18"]
 
 
@@ -213,7 +214,7 @@ def test_sizes_written_with_a_point_are_the_same(repository, repository_oracle):
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_weights_in_half_precision_load(dtype, repository, repository_oracle):
     file = repository("vit") / "model.safetensors"
-    weights.save(file, {k: v.astype(dtype) for k, v in safetensors.numpy.load_file(file).items()})
+    save_arrays(file, {k: v.astype(dtype) for k, v in safetensors.numpy.load_file(file).items()})
     assert error(repository_oracle, backbones.create(str(file.parent)), "vit", (56, 56)) < 0.05
 
 

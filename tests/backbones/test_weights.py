@@ -13,10 +13,11 @@ from flax import nnx
 
 from pneumojax import InputError
 from pneumojax.backbones import Backbone, NetworkConfig, register_backbone, weights
+from pneumojax.backbones.named_arrays import save_arrays
 
 
 def test_incomplete_weights_are_refused(tmp_path):
-    weights.save(tmp_path / "part.safetensors", {"conv1.weight": np.ones((64, 3, 7, 7), "f4")})
+    save_arrays(tmp_path / "part.safetensors", {"conv1.weight": np.ones((64, 3, 7, 7), "f4")})
     with pytest.raises(InputError, match="missing or of another shape"):
         weights.import_encoder(NetworkConfig(), tmp_path / "part.safetensors")
 
@@ -90,13 +91,11 @@ def test_a_file_loads_whole_and_in_pytorchs_layout_or_not_at_all(tmp_path, forge
     rng, path, config = np.random.default_rng(0), tmp_path / "a.safetensors", NetworkConfig("small")
     shapes = {"conv.weight": (4, 1, 3, 3), "conv.bias": 4, "mix.weight": (4, 4), "mix.bias": 4}
     arrays = {name: rng.random(shape, np.float32) for name, shape in shapes.items()}
-    weights.save(
-        path, arrays | {"fc.weight": np.ones((2, 4)), "bn.num_batches_tracked": np.ones(1)}
-    )
+    save_arrays(path, arrays | {"fc.weight": np.ones((2, 4)), "bn.num_batches_tracked": np.ones(1)})
     x = rng.random((1, 4), np.float32)
     found = weights.import_encoder(config, path).backbone.mix(x)
     np.testing.assert_allclose(found, x @ arrays["mix.weight"].T + arrays["mix.bias"], rtol=1e-5)
-    weights.save(path, arrays | {"layer3.6.conv1.weight": np.ones((4, 4, 1, 1))})
+    save_arrays(path, arrays | {"layer3.6.conv1.weight": np.ones((4, 4, 1, 1))})
     with pytest.raises(InputError, match=r"(?s)small has no place for 1 arrays.*layer3\.6"):
         weights.import_encoder(config, path)
 

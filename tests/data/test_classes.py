@@ -66,3 +66,8 @@ def test_bad_selections_name_the_cause(options, message):
 def test_a_missing_value_is_no_class(missing):
     data = sources.read(ROWS | {"labels": ["none", "nasal", missing, "-", "none"]}, 8)
     assert list(classes.select(data, DataConfig()).labels) == ["none", "nasal", "", "-", "none"]
+
+
+@pytest.mark.parametrize("names", [("1covid", "2noncovid"), ("ctcovid", "ctnoncovid")])
+def test_a_negation_counts_after_a_prefix(names):
+    assert classes.find_positive(names, None) == (names[0], True)

@@ -69,3 +69,10 @@ def test_the_band_of_a_roc_curve_is_that_of_a_bootstrap_by_patient():
         np.arange(300).repeat(3)
     )
     np.testing.assert_allclose(roc_band(thrice, rates), expected, atol=0.03)
+
+
+@pytest.mark.parametrize(("metric", "positive"), [("precision", 1), ("npv", 0)])
+def test_a_perfect_predictive_value_is_as_unsure_as_its_few_calls(metric, positive):
+    labels, p = np.repeat([1, 0], 100), np.where(np.arange(200) < 12, 0.9, 0.1)
+    found = summarise(Scored(labels, np.c_[1 - p, p], np.arange(200), positive))
+    assert found["intervals"][metric] == pytest.approx(stats.binomtest(12, 12).proportion_ci())

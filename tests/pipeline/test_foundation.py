@@ -11,6 +11,7 @@ from scipy import stats
 import pneumojax
 from pneumojax import InputError
 from pneumojax.backbones import weights
+from pneumojax.backbones.named_arrays import to_arrays
 from pneumojax.data import sources
 from pneumojax.pipeline import exposure
 from pneumojax.pipeline.commands import results
@@ -34,9 +35,9 @@ def probabilities(table):
 
 
 def test_only_the_later_blocks_move(ensemble, options):
-    start = weights.to_arrays(pneumojax.backbones.create(str(options["backbone"])))
+    start = to_arrays(pneumojax.backbones.create(str(options["backbone"])))
     first, second = (
-        weights.to_arrays(m.network.encoder.backbone) for m in pneumojax.load(ensemble.path).folds
+        to_arrays(m.network.encoder.backbone) for m in pneumojax.load(ensemble.path).folds
     )
     moved = {name for name in start if (start[name] != first[name]).any()}
     assert moved == {name for name in start if name.startswith(("blocks.1.", "norm."))}

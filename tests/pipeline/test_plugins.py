@@ -8,6 +8,7 @@ from flax import nnx
 import pneumojax
 from pneumojax import InputError
 from pneumojax.backbones import Backbone
+from pneumojax.core import code, registry
 
 pytestmark = pytest.mark.usefixtures("forget_plugins")
 
@@ -137,3 +138,17 @@ def test_the_command_line_loads_plug_ins(command, vectors, tmp_path):
     assert "--plugin parts" in without.stderr
     assert call("--plugin parts predict run x.npz --out p.csv").returncode == 0
     assert len((tmp_path / "p.csv").read_text().splitlines()) == 481
+
+
+def test_two_objects_methods_share_no_cache_entry():
+    @dataclasses.dataclass
+    class Scaled:
+        factor: float
+
+        def loss(self, logits, labels):
+            return self.factor * logits[:, 0]
+
+    Scaled.loss.__qualname__ = "Scaled.loss"  # As if it stood at the top of a module.
+    for name, factor in (("once", 1), ("twice", 2)):
+        pneumojax.register(name, Scaled(factor).loss, kind="loss")
+    assert len({code.of_class(type(registry.get("loss", name))) for name in ("once", "twice")}) == 2

@@ -1,3 +1,6 @@
+import dataclasses
+
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 import pneumojax
 from pneumojax import InputError
 from pneumojax.data import sources, splits
+from pneumojax.transforms.propagation import Propagation
 
 SMOOTHED = {"transforms": "propagate", "propagate.k": 5, "propagate.strength": 0.6}
 RAW = {"decision.calibrate": False}
@@ -159,3 +163,14 @@ def test_a_row_with_no_label_is_refused_where_it_has_no_use(
 ):
     with pytest.raises(InputError, match=message):
         pneumojax.run(recipe, blanked(vectors, [row]), tmp_path)
+
+
+def test_copies_at_two_sites_keep_their_own_scores(as_features):
+    x, p = np.random.default_rng(0).normal(size=(20, 3)), np.linspace(0.1, 0.9, 20)
+    bank = dataclasses.replace(as_features(x), scores=np.c_[1 - p, p])
+    step = Propagation(scope="bank", k=3)
+    state, _ = step.fit(bank, np.arange(20) % 2, jax.random.key(0))
+    sites = np.array(["north", "south"])
+    copies = dataclasses.replace(bank.take([0, 0]), scores=bank.scores[[0, -1]], sites=sites)
+    alone = [step.apply(state, copies.take([row])).scores[0] for row in (0, 1)]
+    np.testing.assert_allclose(step.apply(state, copies).scores, alone, atol=1e-6)

@@ -4,7 +4,8 @@ from flax import nnx
 
 import pneumojax
 from pneumojax import InputError, recipes
-from pneumojax.backbones import BACKBONES, Network, repositories, weights
+from pneumojax.backbones import BACKBONES, Network, repositories
+from pneumojax.backbones.named_arrays import to_arrays
 from pneumojax.training import freezing
 
 
@@ -33,7 +34,7 @@ def test_a_run_starts_from_another_unless_that_saw_its_test_images(trained, draw
     settings = {"network.weights": trained.path, "network.frozen": True, "transforms": ""}
     run = pneumojax.run("cgnet", drawn, tmp_path / "a", **tiny, settings=settings)
     ours, theirs = (
-        weights.to_arrays(pneumojax.load(r.path).folds[0].network.encoder) for r in (run, trained)
+        to_arrays(pneumojax.load(r.path).folds[0].network.encoder) for r in (run, trained)
     )
     np.testing.assert_equal(ours, theirs)
     with pytest.raises(InputError, match="would leak"):

@@ -3,7 +3,8 @@ import pytest
 from flax import nnx
 
 from pneumojax import InputError, saliency
-from pneumojax.backbones import Network, NetworkConfig, feature_maps, weights
+from pneumojax.backbones import Network, NetworkConfig, feature_maps
+from pneumojax.backbones.named_arrays import to_arrays
 
 IMAGES = np.random.default_rng(0).integers(256, size=(3, 32, 32), dtype=np.uint8)
 CLASSES = np.array([0, 2, 1])
@@ -27,7 +28,7 @@ def heat(maps, channel_weights):
 
 def by_hand(network):
     """The last maps, and the gradient of each image's logit with respect to any one cell."""
-    maps, arrays = np.asarray(network.encoder.maps(IMAGES), float), weights.to_arrays(network.head)
+    maps, arrays = np.asarray(network.encoder.maps(IMAGES), float), to_arrays(network.head)
     active = maps.mean((1, 2)) @ arrays["dense.0.kernel"] + arrays["dense.0.bias"] > 0
     slopes = (active * arrays["dense.1.kernel"].T[CLASSES]) @ arrays["dense.0.kernel"].T
     return maps, slopes / maps[0, ..., 0].size

@@ -5,7 +5,8 @@ from flax import nnx
 from sklearn.linear_model import LogisticRegression
 
 from pneumojax import InputError, training
-from pneumojax.backbones import Head, Network, NetworkConfig, layers, weights
+from pneumojax.backbones import Head, Network, NetworkConfig, layers
+from pneumojax.backbones.named_arrays import to_arrays
 from pneumojax.data.dataset import Rows
 from pneumojax.data.preprocessing.augmentation import Augmentation
 from pneumojax.training import Examples, TrainConfig, checkpoints, loop, sharding
@@ -79,7 +80,7 @@ def fit_images(drawn):
         model, history = training.fit_classifier(
             start, data, data, config, KEY, name="test", augmentation=augmentation, **options
         )
-        return weights.to_arrays(model) | {
+        return to_arrays(model) | {
             "history": np.stack([*history.train.values(), *history.validation.values()])
         }
 

@@ -60,3 +60,19 @@ def test_a_plateau_cuts_the_rate_tenfold():
     rates = [plateau_rate(training.TrainConfig(schedule="plateau"), losses[:n]) for n in range(14)]
     assert rates == pytest.approx([1] * 7 + [0.1] * 6 + [0.01])
     assert plateau_rate(training.TrainConfig(), losses) == 1
+
+
+def test_flax_layers_predict_a_row_alone_as_in_company():
+    model = nnx.Sequential(nnx.BatchNorm(6, rngs=nnx.Rngs(0)), nnx.Linear(6, 3, rngs=nnx.Rngs(0)))
+    alone, together = (training.in_batches(model, rows)[0] for rows in (X[:1], X))
+    np.testing.assert_array_equal(alone, together)
+
+
+def test_a_networks_settings_give_the_length_and_the_epoch_kept():
+    config = training.NetworkTraining(epochs=None, images=900, keep="last", schedule="constant")
+    rows, wrong = training.Examples(X, LABELS), training.Examples(X, 2 - LABELS)
+    kept, last = (
+        training.fit_classifier(head(), rows, validation, config, jax.random.key(0), name="")[0]
+        for validation in (wrong, None)
+    )
+    np.testing.assert_array_equal(kept(X), last(X))

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-Arrays = dict[str, np.ndarray]
+from pneumojax.core.steps import Arrays
 
 VIT = {
     r"^(vit|dinov2|dinov2_with_registers)\.": "",

@@ -7,7 +7,7 @@ from flax import nnx
 from jax import Array
 
 from pneumojax.backbones.base import Backbone
-from pneumojax.backbones.layers import Conv
+from pneumojax.backbones.layers import Conv, checked_images
 from pneumojax.backbones.ops.pooling import HALVE
 
 
@@ -20,9 +20,10 @@ class Plain(Backbone):
         widths = itertools.pairwise([1, *itertools.chain(*blocks)])
         self.convs = nnx.List([Conv(a, b, 3, bias=True, rngs=rngs) for a, b in widths])
         self.block_ends = tuple(itertools.accumulate(map(len, blocks)))
+        self.width = blocks[-1][-1]  # type: ignore[misc]
 
     def __call__(self, images: Array, *, train: bool = False) -> Array:
-        x = 4 * images.mean(-1, keepdims=True) - 2
+        x = 4 * checked_images(images).mean(-1, keepdims=True) - 2
         for depth, conv in enumerate(self.convs, 1):
             x = conv(x)
             halve = depth in self.block_ends and min(x.shape[1:3]) > 1

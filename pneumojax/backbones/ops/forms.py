@@ -1,7 +1,6 @@
 """How layers are traced: in XLA's own forms or those that suit a CPU, and in which precision."""
 
 import contextlib
-import contextvars
 import dataclasses
 import functools
 import re
@@ -29,18 +28,17 @@ class Tracing:
     precision: Precision = "float32"
 
 
-_current = contextvars.ContextVar("tracing", default=Tracing())  # noqa: B039
-current = _current.get
+_current = jax.make_user_context(Tracing())  # `jax.jit` keeps the traces of its values apart.
+
+
+def current() -> Tracing:
+    return _current.value
 
 
 @contextlib.contextmanager
 def tracing(**changes: Any) -> Iterator[None]:
-    """A function that `jax.jit` has already traced is not affected."""
-    token = _current.set(dataclasses.replace(current(), **changes))
-    try:
+    with _current(dataclasses.replace(current(), **changes)):
         yield
-    finally:
-        _current.reset(token)
 
 
 def use_own_gradients() -> bool:

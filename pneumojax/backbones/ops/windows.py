@@ -51,10 +51,10 @@ class Window(NamedTuple):
         """`taps` of a padded copy in memory. XLA would otherwise pad again for each cell."""
         return self.unpadded.taps(x if self == self.unpadded else materialize(self.pad(x, fill)))
 
-    def taps(self, x: Array, fill: float = 0) -> list[Array]:
+    def taps(self, x: Array) -> list[Array]:
         """For each cell of the window, row by row, what it sees at every position."""
         rows, columns = ((count - 1) * self.stride + 1 for count in self.positions(x.shape))
-        x = self.pad(x, fill)
+        x = self.pad(x)
         n, channels, strides = len(x), x.shape[3], (1, self.stride, self.stride, 1)
         corners = [(i * self.dilation, j * self.dilation) for i, j in np.ndindex(self.size)]
         return [

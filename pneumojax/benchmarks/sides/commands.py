@@ -11,6 +11,7 @@ import pandas as pd
 from flax import nnx
 
 from pneumojax.backbones import Network, NetworkConfig, weights
+from pneumojax.backbones.named_arrays import save_arrays
 from pneumojax.benchmarks.cases.pipeline import Command
 from pneumojax.benchmarks.sides import Timed
 from pneumojax.benchmarks.sides.jax_networks import drawn_weights
@@ -42,7 +43,7 @@ def _weights_file(case: Command, backbone: str) -> Path:
         theirs = f"{module}.{weights.TORCH_NAMES.get(leaf, leaf)}"
         axes = (-1, -2, *range(array.ndim - 2))
         as_torch[theirs] = array.transpose(axes) if leaf == "kernel" else array
-    weights.save(file := case.folder().with_name(f"{backbone}.safetensors"), as_torch)
+    save_arrays(file := case.folder().with_name(f"{backbone}.safetensors"), as_torch)
     return file
 
 

@@ -8,7 +8,8 @@ import numpy as np
 from flax import nnx
 from jax import Array
 
-from pneumojax.backbones import Network, weights
+from pneumojax.backbones import Network
+from pneumojax.backbones.named_arrays import from_arrays
 from pneumojax.backbones.ops import forms
 from pneumojax.backbones.ops.convolution import convolve
 from pneumojax.benchmarks.cases.backbones import Pass
@@ -45,7 +46,7 @@ def _drawn(case: Pass) -> Network:
     def build() -> Network:
         return Network(case.config, 2, nnx.Rngs(0))
 
-    return weights.from_arrays(build, drawn_weights(build))
+    return from_arrays(build, drawn_weights(build))
 
 
 def streamed(case: Pass, images: Array, labels: Array) -> Callable[[], np.ndarray]:

@@ -3,7 +3,6 @@
 It leaves out the search for copies, the heat maps and the stored model, and has no cache.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -18,6 +17,7 @@ from pneumojax.benchmarks.cases.pipeline import Command
 from pneumojax.benchmarks.sides import Timed
 from pneumojax.benchmarks.sides.torch_networks import vision_library
 from pneumojax.core import memory
+from pneumojax.core.processes import cores
 
 SPLITS = ("train", "val", "test")
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +32,7 @@ def loader(folder: Path, size: int) -> Any:
         [vision.transforms.Resize((size, size)), vision.transforms.PILToTensor()]
     )
     images = vision.datasets.ImageFolder(folder, steps, loader=Image.open)
-    return torch.utils.data.DataLoader(images, 32, num_workers=min(16, os.cpu_count() or 1))
+    return torch.utils.data.DataLoader(images, 32, num_workers=min(16, cores()))
 
 
 def decode(case: Command) -> Timed:

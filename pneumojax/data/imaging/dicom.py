@@ -34,7 +34,9 @@ BARE_SYNTAXES = {
 }
 PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 PHOTOMETRIC = r"MONOCHROME[12]|PALETTE COLOR|RGB|YBR_\w+"
-PLACEHOLDER = r"(0*|anon\w*|unknown|none|na|no ?(id|name)|removed|deidentified|redacted|x+|000y)"
+PLACEHOLDER = (
+    r"(0*|anon[a-z_]*|unknown|none|na|no ?(id|name)|removed|deidentified|redacted|x+|000y)"
+)
 DAMAGED = "it is a truncated or damaged DICOM file; export it again"
 SEVERAL = "it holds several frames, and is no CT volume; save each as its own file"
 # These describe the machine, and reach an output only if `data.attributes` names them.

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import warnings
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,13 +14,14 @@ from PIL import Image
 
 from pneumojax.core import cache, progress
 from pneumojax.core.outputs import array_file
+from pneumojax.core.processes import cores
 from pneumojax.data.dataset import THUMBNAIL, Rows
 from pneumojax.data.imaging import decoding
 from pneumojax.data.imaging.decoding import Picture
 from pneumojax.data.imaging.grey import to_grey
 from pneumojax.data.similarity import sketches
 
-THREADS = min(16, os.cpu_count() or 1)
+THREADS = min(16, cores())
 
 
 class Decoded(NamedTuple):

@@ -97,15 +97,14 @@ def from_encoded(
     def picture(row: int) -> decoding.Picture:
         return decoding.decode_picture(io.BytesIO(encoded(row)))
 
-    def original(row: int) -> Image.Image:
-        return picture(row).image
-
     rows = range(len(annotations["ids"]))
     hashes = [hashlib.sha256(encoded(row)).hexdigest() for row in rows]
     decoded = images.read_pictures(hashes, picture, how.size, how.sketched)
     dataset = dataclasses.replace(
         _dataset(name, decoded, to_columns(annotations), annotations),
-        originals=np.array([functools.partial(original, row) for row in rows]),
+        originals=np.array(
+            [functools.partial(_original, functools.partial(picture, row)) for row in rows]
+        ),
         synthetic=synthetic,
     )
     return _finished(dataset, decoded, how)

@@ -219,6 +219,8 @@ def names_people(name: str, values: Sequence[str]) -> bool:
     ends = ("".join(_words(name)[start:]) for start in range(1 if _says(MEASURE, name) else 4))
     if any(re.fullmatch(f"({PERSON})({IDENTIFIER})", end) for end in ends):
         return distinct > 0
+    if any(re.fullmatch(r"\d+[.,]\d*[1-9]\d*", value) for value in set(values)):
+        return False  # A measure, such as PT, the prothrombin time.
     return (
         holds("patients", name) or bool(re.fullmatch(f"({PERSON})s?", plain_name))
     ) and distinct > 2

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pneumojax.core.errors import InputError, listing
 from pneumojax.data.annotations import Listing, split_name
+from pneumojax.data.readers.tables import text_of
 
 CLASSES = ("ct_covid", "ct_noncovid")
 
@@ -24,7 +25,7 @@ def read(root: Path, files: list[Path]) -> Listing | None:
     splits: dict[Path, str] = {}
     for path in lists:
         split, _, label = path.stem.lower().partition("ct_")
-        lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = text_of(path).splitlines()
         for name in filter(None, map(str.strip, lines)):
             if splits.setdefault(folders[f"ct_{label}"] / name, split) != split:
                 raise InputError(f"{name} is in two of the lists in {path.parent}. Keep it in one.")

@@ -1,7 +1,6 @@
 """Files that stand for several rows: a volume for its slices, and a listed folder for its files."""
 
 import functools
-import hashlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +11,7 @@ import numpy as np
 from pneumojax.core import progress
 from pneumojax.core.cache import fingerprint
 from pneumojax.core.errors import InputError
+from pneumojax.core.hashing import file_hash
 from pneumojax.data.annotations import Listing
 from pneumojax.data.imaging import decoding, images, volumes
 from pneumojax.data.imaging.decoding import Picture
@@ -126,9 +126,7 @@ def _inspected(path: Path) -> tuple[str, str]:
         return "folder", "folder"
     try:
         decoding.check_file(path)
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-        return digest, "volume" * volumes.is_volume(path)
+        return file_hash(path), "volume" * volumes.is_volume(path)
     except (OSError, ValueError) as error:
         return decoding.reason(error), ""  # Decoding then reports it, with every other bad file.
 

@@ -39,6 +39,9 @@ class Tree:
         """Each cell's path. One that no file fits stays as it is, for decoding to report."""
 
         def path(cell: str) -> str:
+            numbered = cell.isdecimal() and (self.root / cell).is_dir()
+            if numbered and len(own := self.fitting(cell)) == 1:
+                return own[0]  # The image 1.png, and not the class folder 1.
             if self.holds(cell) or PurePath(cell).is_absolute() or cell.startswith("../"):
                 return cell
             if (part := volumes.SLICE.fullmatch(cell)) and not self.fitting(cell):

@@ -102,11 +102,8 @@ def _listed(
     at, notes = _positions(table, path, config, strict), [*earlier_notes]
     for line in table.index[table.iloc[:, at["ids"]] == ""]:
         raise InputError(f"Line {line} of {path} has no path. Give it one, or remove it.")
-    if (repeated := table.duplicated()).any():
-        table = table[~repeated]
-        notes.append(
-            f"Counted once {repeated.sum()} rows that repeat an earlier row of {path.name}."
-        )
+    repeated = table.duplicated()
+    table = table[~repeated]
     if kind and config.views == "frontal":
         frontal = np.isin(attributes.spelt("view", tables.column(table, "view").tolist()), FRONTAL)
         table = table[frontal]
@@ -128,6 +125,11 @@ def _listed(
     if kind and "boxes" in table:
         at["boxes"] = list(table.columns).index("boxes")
     annotations, more = columns.annotate(cells, at, config, path.name, use)
+    # Rows that differ only in columns that are not read, as with a row for each box.
+    distinct = (read := pd.DataFrame(annotations, dtype=object)).drop_duplicates()
+    annotations = {name: distinct[name].tolist() for name in annotations}
+    if count := repeated.sum() + len(read) - len(distinct):
+        notes.append(f"Counted once {count} rows that repeat an earlier row of {path.name}.")
     names = [cell.replace("\\", "/") for cell in annotations["ids"]]
     if kind and kind.tail:
         tails = (None if tree.holds(name) else re.search(kind.tail, name) for name in names)

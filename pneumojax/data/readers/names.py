@@ -17,7 +17,8 @@ from pneumojax.data.readers.grouping import FEWEST, MANY
 
 NAMED = re.compile(
     rf"(?<![a-z])({PERSON}|sub|pid|mrn)[ _.-]?(?:(?:id|no|nr)[ _.-]?)?"
-    r"([a-z]{0,3}\d+|(?<=patient)[a-z]|(?<=[ _-])[a-z](?![a-z]))(?:(?<=\d)[a-z])?(?![a-z\d])"
+    r"((?:(?<!pat)(?<!sub)[a-z]{1,3})?\d+"  # `patch3` and `subset0` are nobody.
+    r"|(?<=patient)[a-z]|(?<=[ _-])[a-z](?![a-z]))(?:(?<=\d)[a-z])?(?![a-z\d])"
 )
 MARKED = re.compile(rf"(?<![a-z\d])((p|id|sub|pid|mrn|{PERSON})[ _.-]?\d+|({PERSON})[ _-][a-z]+)$")
 # Parts of a name that say when or where in the body, and never who.
@@ -54,7 +55,8 @@ def from_words(paths: Sequence[PurePosixPath]) -> np.ndarray:
         found = KERMANY_PATIENT.match(path.name)
         if found and not lone and not (found[0].startswith("im-") and found[0] in exported):
             return found[0]
-        found = NAMED.search(str(path.with_suffix("")) if path.name else "")
+        signs = NAMED.finditer(str(path.with_suffix("")) if path.name else "")
+        found = min(signs, key=lambda sign: sign[1] == "case", default=None)  # One may have many.
         return found[1] + found[2] if found else ""
 
     return np.array([patient(path) for path in paths], str)

@@ -13,7 +13,7 @@ import numpy as np
 from pneumojax.data.annotations import KERMANY_PATIENT, Layout
 from pneumojax.data.config import DataConfig
 from pneumojax.data.dataset import Dataset
-from pneumojax.data.linking import components, sharing, spread
+from pneumojax.data.linking import components, named_by_first, sharing, spread
 from pneumojax.data.readers import grouping, names, patient_folders
 
 
@@ -129,8 +129,7 @@ def merged(dataset: Dataset, preferred: np.ndarray | None = None) -> Dataset:
     """Give rows that share an alias one name: the least, of the `preferred` rows if any."""
     people = components(len(dataset), sharing(*every_name(dataset)))
     order = np.lexsort((dataset.patients, *([] if preferred is None else [~preferred])))
-    _, least = np.unique(people[order], return_index=True)
-    return dataclasses.replace(dataset, patients=dataset.patients[order[least]][people])
+    return dataclasses.replace(dataset, patients=named_by_first(dataset.patients, people, order))
 
 
 def _crowded(sign: np.ndarray, people: np.ndarray, share: float = 0) -> np.ndarray:

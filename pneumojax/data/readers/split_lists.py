@@ -19,9 +19,7 @@ def applied(root: Path, listed: Listing, others: list[Path], config: DataConfig)
     for path in others:
         words = re.split(r"[\W\d_]+|(?<=[a-z])(?=[A-Z]|list|set|file|image|val)", path.stem)
         named = {split_name(w) for w in words if re.fullmatch(columns.SIDE, w.lower())}
-        wanted = path.suffix.lower() in tables.SUFFIXES and not columns.is_ignored(
-            path.name, config
-        )
+        wanted = tables.is_table(path) and not columns.is_ignored(path.name, config)
         if named and wanted and (rows := rows_named(_cells(path), listed, numbers=True)):
             used.append(path.name)
             for row in rows.values():

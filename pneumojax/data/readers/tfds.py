@@ -14,6 +14,7 @@ from pneumojax.data import attributes
 from pneumojax.data.annotations import Annotations, split_name
 from pneumojax.data.dataset import Dataset
 from pneumojax.data.readers import building, columns
+from pneumojax.data.readers.arrays import as_text
 
 PREFIX = "tfds:"
 OWN_KEYS = {"id": "ids", "copies": "copies", "aliases": "aliases", "fitted": "fitted"}
@@ -117,7 +118,7 @@ def _annotations(
         values = [np.asarray(example[key]).item() for example in examples]
         if isinstance(features[key], library().features.ClassLabel):
             return [features[key].int2str(value) if value >= 0 else "" for value in values]
-        return [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values]
+        return list(map(as_text, values))
 
     table = [(key, column(key)) for key in keys]
     at = columns.positions(keys, how.config, PREFIX + name, how.strict)

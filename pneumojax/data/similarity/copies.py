@@ -7,7 +7,7 @@ import numpy as np
 
 from pneumojax.core import cache
 from pneumojax.data.dataset import Dataset
-from pneumojax.data.linking import components, sharing, spread
+from pneumojax.data.linking import components, named_by_first, sharing, spread
 from pneumojax.data.similarity import matching, sketches
 from pneumojax.data.similarity.matching import Pairs
 
@@ -51,5 +51,4 @@ def with_near_copies(dataset: Dataset) -> Dataset:
     pairs = [found.rows[found.are_copies], sharing(dataset.digests), sharing(dataset.copies)]
     component = components(len(dataset), np.concatenate(pairs))
     order = np.argsort(dataset.copies)
-    _, lowest = np.unique(component[order], return_index=True)
-    return dataclasses.replace(dataset, copies=dataset.copies[order[lowest]][component])
+    return dataclasses.replace(dataset, copies=named_by_first(dataset.copies, component, order))

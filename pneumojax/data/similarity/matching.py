@@ -4,13 +4,13 @@ Different chests have like outlines, so those only propose pairs and line them u
 copy if its finest texture then agrees too.
 """
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 import threadpoolctl
 
+from pneumojax.core.processes import cores
 from pneumojax.data.linking import components
 from pneumojax.data.similarity import alignment, lookalikes, sketches
 from pneumojax.data.similarity.lookalikes import Index
@@ -23,7 +23,7 @@ LEAST_OUTLINE = 0.8
 FEWEST_FOR_CHANCE, CHANCE_PAIRS = 8, 64
 WORTH_SHOWING = 0.4
 BLOCK = 256
-THREADS = min(8, os.cpu_count() or 1)
+THREADS = min(8, cores())
 
 
 class Pairs(NamedTuple):

@@ -12,7 +12,7 @@ from pneumojax.core.errors import Diverged
 from pneumojax.data.splits import link_groups
 from pneumojax.metrics.decision import Decided, joined
 from pneumojax.metrics.scores import headline, scores
-from pneumojax.metrics.seeds import headlines, paired_gain
+from pneumojax.metrics.seeds import headlines, mean, paired_gain
 from pneumojax.pipeline.ablation.grid import Cell
 from pneumojax.pipeline.ablation.outcomes import Job, compute
 from pneumojax.pipeline.stages.study import Study
@@ -49,10 +49,6 @@ class Scores:
             values = rows[seed].weighted(scores)
             found |= {f"{prefix}{split}_{name}": value[0] for name, value in values.items()}
         return found
-
-
-def _mean(each: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {metric: np.mean([one[metric] for one in each], 0) for metric in each[0]}
 
 
 def _resampled(models: Sequence[metrics.Scored]) -> Iterator[dict[str, np.ndarray]]:
@@ -103,7 +99,7 @@ def score(
                 ]
             samples = _resampled([s for f, _ in members for s in f.scored[split]])
             for figures, _ in members:
-                figures.samples[split] = _mean([next(samples) for _ in seeds])
+                figures.samples[split] = mean([next(samples) for _ in seeds])
     return found, fitted
 
 
@@ -111,8 +107,8 @@ def best(cells: Sequence[Scores], rows: Any = slice(None)) -> int:
     """The cell of highest AUC on these validation rows. Accuracy settles a tie."""
     ranks = []
     for cell in cells:
-        mean = _mean([s.take(rows).weighted(headline) for s in cell.scored["validation"]])
-        ranks.append((np.nan_to_num(mean["auc"][0]), mean["accuracy"][0]))
+        found = mean([s.take(rows).weighted(headline) for s in cell.scored["validation"]])
+        ranks.append((np.nan_to_num(found["auc"][0]), found["accuracy"][0]))
     return ranks.index(max(ranks))
 
 
@@ -128,5 +124,5 @@ def nested(cells: Sequence[Scores], study: Study) -> dict[str, Any]:
         parts = [cells[at].scored["test"][seed].take(test == f) for f, at in enumerate(chosen)]
         p, predicted = joined(Decided(part.probabilities, part.predicted) for part in parts)
         by_seed.append(dataclasses.replace(rows, probabilities=p, called=predicted))
-    found = Scores({"test": by_seed}, {"test": _mean(metrics.headline_samples(by_seed))})
+    found = Scores({"test": by_seed}, {"test": mean(metrics.headline_samples(by_seed))})
     return {"cells": chosen, **found.figures()}

@@ -20,10 +20,10 @@ from pneumojax.data import classes, sources, splits
 from pneumojax.data.config import DataConfig
 from pneumojax.metrics.decision import Decided
 from pneumojax.pipeline import exposure, familiar, migration, seen, storage
-from pneumojax.pipeline.commands import results, run
+from pneumojax.pipeline.commands import local_rows, results, run
 from pneumojax.pipeline.description import describe, folds_words
 from pneumojax.pipeline.model import Adaptation, Model
-from pneumojax.pipeline.stages import graph_features, local_rows
+from pneumojax.pipeline.stages import graph_features
 from pneumojax.pipeline.stages.chain import own_chain
 
 INHERITED = ("recipe", "preset", "weights")
@@ -74,7 +74,7 @@ def adapt(
     model, site, of_test = fit(model, local, graph, sensitivity)
     trained, _ = storage.read_config(stored / "config.json")
     notes = [*local.dataset.notes, *gaps, *_notes(model, site, earlier is not None)]
-    notes += exposure.notes(exposure.recorded(trained), local.dataset, local.rows)
+    notes += exposure.of_model(model, trained, local.dataset, local.rows)
     for note in notes:
         log.info(note)
     held_out = {}

@@ -15,10 +15,10 @@ from pneumojax.data.annotations import split_name
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.metrics import decision
 from pneumojax.pipeline import exposure, migration, seen, storage
-from pneumojax.pipeline.commands import results
+from pneumojax.pipeline.commands import local_rows, results
 from pneumojax.pipeline.description import describe, folds_words
 from pneumojax.pipeline.model import NEW_SITE, Model
-from pneumojax.pipeline.stages import attribute_control, local_rows, site_control
+from pneumojax.pipeline.stages import attribute_control, site_control
 from pneumojax.pipeline.stages.chain import chains
 
 FILES = ("evaluation.json", *results.FILES)
@@ -45,7 +45,7 @@ def evaluate(
     rows, notes = _unseen(model, dataset, _in_split(dataset, split), other_patients)
     trained, _ = storage.read_config(run / "config.json")
     notes = [*dataset.notes, *notes, *gaps]
-    notes += exposure.notes(exposure.recorded(trained), dataset, rows)
+    notes += exposure.of_model(model, trained, dataset, rows)
     if met := np.any([seen.in_graph(own, dataset) for own in model.memories], 0)[rows].sum():
         notes.append(
             f"{met} of the {len(rows)} scored rows are in the model's graph, without their labels. "
@@ -124,7 +124,7 @@ def _unseen(
     """The rows that share no image and no patient with what the model was fitted on."""
     free, notes = seen.unseen(model.seen, dataset, other_patients, among)
     if model.adaptation:  # A site that needs `other_patients` must still not be scored on these.
-        local = free & np.logical_or(*seen.overlap(model.adaptation.seen, dataset))
+        local = free & seen.linked(model.adaptation.seen, dataset)
         free &= ~local
         if count := local.sum():
             notes.append(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import importlib.metadata
-import os
 import platform
 import statistics
 from collections.abc import Callable
@@ -18,6 +17,7 @@ from pneumojax import metrics, report
 from pneumojax.adaptation.assessment import verdict
 from pneumojax.adaptation.candidates import UNADAPTED
 from pneumojax.core import outputs
+from pneumojax.core.processes import cores
 from pneumojax.core.progress import log
 from pneumojax.core.steps import SORTED
 from pneumojax.data import Dataset
@@ -41,7 +41,7 @@ FILES = (
 )
 OPTIONAL = (*migration.FILES, BY_SEED)
 USUALLY_UNFAMILIAR = 0.05
-LIBRARIES = ("jax", "flax", "optax", "numpy", "pillow")
+LIBRARIES = ("jax", "flax", "optax", "numpy", "scipy", "scikit-learn", "pillow")
 
 
 class HeldOut(NamedTuple):
@@ -63,7 +63,7 @@ class HeldOut(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Results(outputs.Written):
-    """What `run` and `evaluate` return: their folder, and the content of two of its files."""
+    """What `run`, `evaluate` and `adapt` return: a folder, and the content of two of its files."""
 
     metrics: dict[str, Any] = dataclasses.field(repr=False)
     predictions: pd.DataFrame = dataclasses.field(repr=False)
@@ -87,7 +87,7 @@ def provenance(dataset: Dataset) -> dict[str, Any]:
             "python": platform.python_version(),
             **versions,
         },
-        "hardware": f"{devices}, {os.cpu_count()} cores, {platform.system()} {platform.machine()}",
+        "hardware": f"{devices}, {cores()} cores, {platform.system()} {platform.machine()}",
     }
 
 

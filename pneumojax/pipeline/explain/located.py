@@ -36,7 +36,7 @@ def scored(
         )
         found[at, 0] = localisation.scores(heat, inside, peak(maps[row], centers, (SIDE, SIDE)))
         found[at, 1:] = [localisation.scores(control, inside) for control in (center, usual - own)]
-    new = ~np.any([np.logical_or(*seen.overlap(one, dataset)) for one in model.memories], 0)[rows]
+    new = ~np.any([seen.linked(one, dataset) for one in model.memories], 0)[rows]
     summary: dict[str, Any] = {"n": int(new.sum()), "fitted_on": int((~new).sum())}
     summary["mean_box_from"] = "training rows" if stored else "other patients"
     if new.any():

@@ -1,4 +1,4 @@
-"""What earlier run folders lack, supplied as they are read. No other module knows of them.
+"""What earlier run folders lack, supplied as they are read.
 
 All are in format 1. Later versions of that format added settings, facts and files.
 """

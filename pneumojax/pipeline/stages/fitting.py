@@ -1,11 +1,10 @@
 """From a study to a model: each fold's network, chains and decision rules."""
 
-import dataclasses
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from pneumojax.backbones import weights
+from pneumojax.backbones.named_arrays import are_equal
 from pneumojax.core.progress import log
 from pneumojax.data.similarity import familiarity
 from pneumojax.metrics import localisation
@@ -29,7 +28,6 @@ def fit(
     experiment: Experiment, study: Study, controls: bool = True
 ) -> tuple[Model, list[FittedFold]]:
     """The model, and what was found for each of its `folds`."""
-    experiment = dataclasses.replace(experiment, data=study.selection)
     study.check(experiment)
     folds, dataset = list[FittedFold](), study.dataset
     for number in range(count := len(study.split.folds)):
@@ -40,7 +38,7 @@ def fit(
                 log.info("Seed %d", single.seed)
             folds.append(_fit_fold(single, study, number, controls))
             first, last = folds[0].model.network, folds[-1].model.network
-            if first and last and last.frozen and weights.are_equal(first.encoder, last.encoder):
+            if first and last and last.frozen and are_equal(first.encoder, last.encoder):
                 last.encoder = first.encoder  # It is then held, stored and run once.
     fitted = np.unique(np.concatenate([rows for fold in study.split.folds for rows in fold[:2]]))
     memory = seen.remembered(dataset.take(fitted), [study.parent.seen] if study.parent else [])

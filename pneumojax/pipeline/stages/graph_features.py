@@ -51,8 +51,7 @@ def network_for(wanted: str | None, experiment: Experiment, images: bool) -> Net
     if wanted == AUTO:
         public = network.weights in PUBLIC or network.weights.startswith(HUB_PREFIX)
         untrained = network.frozen and network.backbone == BACKBONE
-        has_network = images and experiment.texture != "alone"
-        wanted = BACKBONE if has_network and public and not untrained else OWN
+        wanted = BACKBONE if experiment.has_network(images) and public and not untrained else OWN
     if wanted in (OWN, None):
         return None
     if not images:

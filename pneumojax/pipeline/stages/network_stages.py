@@ -19,6 +19,7 @@ from jax import Array
 from pneumojax import training
 from pneumojax.backbones import Head, Network, NetworkConfig, weights
 from pneumojax.backbones.base import Normalization
+from pneumojax.backbones.named_arrays import from_arrays, save_arrays, to_arrays
 from pneumojax.backbones.network import Encoder
 from pneumojax.backbones.ops import forms
 from pneumojax.core import cache, code, processes
@@ -55,8 +56,8 @@ def starting_network(
 ) -> Network:
     """A random head on the backbone's starting weights, which may be another network's."""
     if parent is not None:
-        arrays = weights.to_arrays(parent.encoder)
-        encoder = weights.from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays)
+        arrays = to_arrays(parent.encoder)
+        encoder = from_arrays(lambda: Encoder(config, nnx.Rngs(0)), arrays)
     elif path := weights.weights_file(config):
         encoder = weights.import_encoder(config, path)
     else:
@@ -77,10 +78,11 @@ def encode_cached(encoder: Encoder, dataset: Dataset) -> np.ndarray:
     """`encode`, computed once for these weights and this set of images, in whatever order."""
     distinct, first, back = np.unique(dataset.digests, return_index=True, return_inverse=True)
     key = cache.fingerprint(
-        *weights.to_arrays(encoder).values(),
+        *to_arrays(encoder).values(),
         _identity(encoder),
         distinct,
         dataset.inputs.pool.shape[1:],
+        code.of_class(type(dataset.inputs)),
         environment(),
     )
 
@@ -172,16 +174,17 @@ def _train(
             folder=folder / "checkpoints",
         )
         if processes.leads():
-            weights.save(folder / "weights.safetensors", weights.to_arrays(trained))
+            save_arrays(folder / "weights.safetensors", to_arrays(trained))
             (folder / "history.json").write_text(json.dumps(history, default=np.ndarray.tolist))
             shutil.rmtree(folder / "checkpoints", ignore_errors=True)
 
     stage_key = cache.fingerprint(
-        *weights.to_arrays(network).values(),
+        *to_arrays(network).values(),
         _identity(network.encoder),
         dataclasses.replace(config, weights="", features="hidden"),
         None if supervision is None else (supervision, config.features),
         config.precision == "auto" and forms.fastest_precision(),
+        code.of_class(type(dataset.inputs)),
         experiment.augment,
         train,
         (loss, code.of_class(type(loss))),
@@ -191,7 +194,7 @@ def _train(
     )
     folder = cache.joint_stage("networks", stage_key, build)
     stored = safetensors.numpy.load_file(folder / "weights.safetensors")
-    trained = weights.from_arrays(lambda: part, stored)
+    trained = from_arrays(lambda: part, stored)
     if not isinstance(trained, Network):
         head, trained = trained, nnx.clone(network)
         trained.head = head  # type: ignore[assignment]

@@ -126,7 +126,7 @@ class Study:
 
     def exposure(self, experiment: Experiment) -> list[str]:
         """Notes on held-out images that the starting weights may have seen."""
-        if not self.dataset.inputs.are_images or experiment.texture == "alone":
+        if not experiment.has_network(self.dataset.inputs.are_images):
             return []
         rows = self.pooled(self.held_out[-1])[0]
         networks = filter(None, (experiment.network, self._graph_network(experiment)))
@@ -137,7 +137,7 @@ class Study:
     def extract(self, experiment: Experiment, fold: int) -> Extracted:
         stages, chain = [], own_chain(experiment)
         other = self.graph_encoder(experiment)
-        if self.dataset.inputs.are_images and experiment.texture != "alone":
+        if experiment.has_network(self.dataset.inputs.are_images):
             stages = network_stages.train_network(
                 experiment,
                 self.dataset,
@@ -261,9 +261,15 @@ def _parent(experiment: Experiment, dataset: Dataset, split: splits.Split) -> Mo
     parent, gaps = migration.with_memory(parent, path, dataset)
     for gap in gaps:
         log.warning(gap)
-    if count := np.logical_or(*seen.overlap(parent.seen, dataset))[tested].sum():
+    known = seen.linked(parent.seen, dataset)
+    if count := known[tested].sum():
         raise InputError(
             f"The run {path} was fitted on {count} of this run's test images, or on their "
             "patients, so its weights would leak them. Start from a run on other data."
+        )
+    if count := known[np.concatenate([fold.validation for fold in split.folds])].sum():
+        log.warning(
+            f"The run {path} was fitted on {count} of this run's validation images. Unless they "
+            "were its validation images too, what is chosen on them may be optimistic."
         )
     return parent

@@ -5,6 +5,7 @@ import pytest
 from scipy import ndimage
 
 from pneumojax import InputError
+from pneumojax.auditing import overlap
 from pneumojax.data import sources
 from pneumojax.data.imaging import volumes
 
@@ -127,3 +128,13 @@ def test_bad_volumes_are_named_together(tmp_path, monkeypatch):
     reasons = "truncated", "5 slices", "a mask", "NaN", "Hounsfield", "several volumes", "1,024 MiB"
     with pytest.raises(InputError, match="(?s)7 of 7.*" + ".*".join(reasons)):
         sources.read_unlabelled(tmp_path, 8)
+
+
+def test_the_audit_finds_a_volume_that_was_saved_twice(tmp_path):
+    for number, name in enumerate(["covid/a", "covid/b", "normal/c", "normal/d"]):
+        (tmp_path / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        nibabel.save(
+            nibabel.Nifti1Image(scan(max(1, number)), np.eye(4)), f"{tmp_path}/data/{name}.nii"
+        )
+    found = overlap.duplicates(sources.read(tmp_path / "data", 8))
+    assert found["exact"]["groups"] > 0 == found["files"]["groups"]

@@ -355,3 +355,49 @@ def test_a_column_that_looks_like_a_split_stops_the_run_by_name(name, values):
         sources.read(rows(**{name: values}), 8)
     assert set(sources.read(rows(**{name: values}), 8, DataConfig(ignore=(name,))).splits) == {""}
     assert "test" in sources.read(rows(**{name: values}, splits=SIDES), 8).splits
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "{c}/P{p:03d}_patch{i}.png",
+        "subset0/{c}/patient{p}_{i}.png",
+        "{c}/case{n}_patient{p}.png",
+    ],
+)
+def test_a_word_that_only_looks_like_a_patient_hides_no_real_one(tmp_path, pattern):
+    save(tmp_path, names := named(pattern))
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+def test_an_anonymisers_numbered_ids_are_patients(tmp_path, write_dicom):
+    for name, pixels, who in zip(names := named("{c}/{n}.dcm"), PIXELS, WHO, strict=True):
+        write_dicom(tmp_path / name, pixels, 8, PatientID=f"ANON{who + 1:04d}", PatientName="")
+    assert_linked(sources.read(tmp_path, 8), names)
+
+
+def test_neither_a_missing_id_nor_a_lab_value_joins_patients(tmp_path):
+    save(tmp_path, names := named("{n}.png"))
+    table = {"path": names, "label": LABELS, "patient": np.where(WHO % 2, WHO.astype(str), "NA")}
+    pd.DataFrame(table | {"PT": 12.5 + WHO % 3}).to_csv(tmp_path / "t.csv", index=False)
+    alone = np.where(WHO % 2, WHO, 100 + np.arange(len(WHO)))
+    assert_linked(sources.read(tmp_path / "t.csv", 8), names, alone)
+
+
+def test_a_table_gives_each_image_one_row(tmp_path):
+    """It has a row for each box, and two of its ids are also the names of the class folders."""
+    save(tmp_path, [f"{row % 2}/{row}.png" for row in range(10)])
+    rows = np.arange(10).repeat(2)
+    table = pd.DataFrame({"image_id": rows, "label": rows % 2, "x": 0.5 + np.arange(20)})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    data = sources.read(tmp_path / "t.csv", 8)
+    assert sorted(data.ids) == sorted(f"{row % 2}/{row}.png" for row in range(10))
+    assert "Counted once 10 rows" in data.notes[0]
+
+
+def test_gzipped_lists_give_the_split(tmp_path):
+    save(tmp_path, names := named("{c}/{n}.png"))
+    for side, own in (("train", names[::2]), ("test", names[1::2])):
+        pd.DataFrame({"file": own}).to_csv(tmp_path / f"{side}.csv.gz", index=False)
+    data = sources.read(tmp_path, 8)
+    assert set(data.ids[data.splits == "test"]) == set(names[1::2])

@@ -13,6 +13,7 @@ from pneumojax.core.progress import log
 from pneumojax.data import Dataset, sources
 from pneumojax.data.readers import arrays
 from pneumojax.pipeline import exposure, migration, seen, storage
+from pneumojax.pipeline.commands import pairing
 from pneumojax.pipeline.experiment import Experiment
 from pneumojax.pipeline.stages.network_stages import encode_cached, starting_network, to_features
 
@@ -49,17 +50,31 @@ def of_run(
     model, gaps = migration.with_memory(model, run, dataset)
     for gap in gaps:
         log.warning(gap)
-    fitted = np.logical_or(*seen.overlap(model.seen, dataset))
+    fitted = seen.linked(model.seen, dataset)
     dataset = dataclasses.replace(dataset, fitted=fitted)
     if (dataset.splits == "").all() and fitted.any() and not fitted.all():
         dataset = dataclasses.replace(dataset, splits=np.where(fitted, "train", "test"))
+    held_out = fitted & (dataset.splits == "train") & _validated(run, fold, dataset)
+    dataset = dataclasses.replace(dataset, splits=np.where(held_out, "validation", dataset.splits))
     return _described(to_features(model.experiment, dataset, network).vectors, dataset)
+
+
+def _validated(run: Path, fold: int | None, dataset: Dataset) -> np.ndarray:
+    """The run's validation rows. Any that were drawn anew would be its network's training rows."""
+    names: list[str] = []
+    if all((run / name).exists() for name in ("predictions.csv", "rows.csv", "metrics.json")):
+        rows = pairing.read(run, run.name).rows("validation")
+        rows = rows[rows["fold"] == str(fold)] if "fold" in rows else rows
+        names = list(rows.get("image", ()))
+    return np.isin(seen.image_names(dataset), names)
 
 
 def _images(source: sources.Source, experiment: Experiment) -> Dataset:
     dataset = sources.read(source, experiment.network.image_size, experiment.data, loose=True)
     if not dataset.inputs.are_images:
         raise InputError(f"{dataset.name} holds features already. Give a source of images.")
+    for note in dataset.notes:
+        log.warning(note)
     return dataset
 
 

@@ -32,3 +32,12 @@ def test_no_output_replaces_an_input(trained, image_folder, drawn, tmp_path):
     with pytest.raises(InputError, match="among the inputs"):
         pneumojax.predict(trained.path, table, table, overwrite=True)
     assert table.read_text() == "path\na.png\n"
+
+
+def test_a_runs_features_keep_the_validation_rows_that_it_drew(drawn, tiny, tmp_path):
+    data = {name: drawn[name] for name in ("images", "labels")}
+    run = pneumojax.run("cgnet", data, tmp_path / "run", **tiny)
+    pneumojax.features(data, file := tmp_path / "f.npz", run=run.path)
+    again = pneumojax.run("cgnet", file, tmp_path / "again", settings={"split.seed": 5})
+    first, second = (set(r.predictions.query("split == 'validation'")["id"]) for r in (run, again))
+    assert first == second
