@@ -14,7 +14,6 @@ from pneumojax.backbones import weights
 from pneumojax.backbones.named_arrays import to_arrays
 from pneumojax.data import sources
 from pneumojax.pipeline import exposure
-from pneumojax.pipeline.commands import results
 from pneumojax.training import checkpoints, loop
 
 
@@ -150,7 +149,7 @@ def test_a_gain_and_a_comparison_cover_the_spread_between_seeds(vectors, tmp_pat
     np.testing.assert_allclose(
         cell.results["test_auc"], [s["auc"] for s in runs[0].metrics["test"]["seeds"]], atol=2e-3
     )
-    monkeypatch.setattr(results, "widened", lambda samples, _: samples)
+    monkeypatch.setattr("pneumojax.metrics.seeds.widened", lambda samples, _: samples)
     plain = pneumojax.run(runs[0].path / "config.json", vectors, tmp_path / "plain")
     widths = [
         np.ptp(run.metrics["controls"]["random_graph"]["result_minus_control"]["intervals"]["auc"])
