@@ -31,6 +31,8 @@ def test_list_shows_recipes_presets_backbones_and_settings(command):
     [
         (["--data", "nowhere"], "nowhere does not exist"),
         (["--data", "phantom", "--set", "k"], "KEY=VALUE"),
+        (["--data", "phantom", "--set", "graph.k=2", "--set", "graph.k=3"], "graph.k twice"),
+        (["--data", "phantom", "--plugin", "./parts"], "a module's name or a .py file"),
     ],
 )
 def test_a_mistake_exits_with_2_and_leaves_nothing(command, tmp_path, arguments, message):

@@ -141,3 +141,22 @@ def test_the_hub_is_asked_for_the_pinned_commit_and_its_refusal_is_told(
             weights.weights_file(NetworkConfig())
         server.shutdown()
     assert any("/resolve/bbd144b3e5565108aad885f145491d11bc6ce807/" in path for path in asked)
+
+
+def test_a_users_transposed_convolution_loads_as_pytorch_means_it(tmp_path, forget_plugins):
+    class Widening(Small):
+        def __init__(self, rngs):
+            self.up = nnx.ConvTranspose(1, 4, (2, 2), 2, padding="VALID", use_bias=False, rngs=rngs)
+
+        def __call__(self, images, *, train):
+            return self.up(images)
+
+    register_backbone("widening", Widening)
+    rng = np.random.default_rng(0)
+    kernel, image = rng.random((1, 4, 2, 2), np.float32), rng.random((3, 3), np.float32)
+    save_arrays(path := tmp_path / "a.safetensors", {"up.weight": kernel})
+    found = weights.import_encoder(NetworkConfig("widening"), path).backbone.up(
+        image[None, ..., None]
+    )
+    for channel, own in enumerate(kernel[0]):
+        np.testing.assert_allclose(found[0, ..., channel], np.kron(image, own), rtol=1e-5)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -197,3 +198,13 @@ def test_exported_features_say_what_the_weights_have_seen(drawn, options, monkey
     data = {"images": drawn["images"][:2], "ids": ["00000591_004.png", "x.png"]}
     pneumojax.features(data, backbone=options["backbone"], image_size=42)
     assert "1 of the 2 rows are from that set" in caplog.text
+
+
+def test_the_backbones_of_a_stored_models_graphs_say_what_they_have_seen(monkeypatch):
+    monkeypatch.setattr(weights, "trained_on", lambda _: ("NIH ChestX-ray14",))
+    data = {"features": np.eye(2), "labels": ["normal", "covid"], "sites": ["RSNA", "RSNA"]}
+    other, dataset = SimpleNamespace(config=None), sources.read(data, 8)
+    for own, adapted in ((other, None), (None, SimpleNamespace(encoder=other))):
+        model = SimpleNamespace(graph_encoder=own, adaptation=adapted)
+        (note,) = exposure.of_model(model, {}, dataset, np.arange(2))
+        assert "2 of the 2 rows are from that set" in note

@@ -80,3 +80,11 @@ def test_every_preset_but_paper_calibrates():
     for name, recipe in recipes.RECIPES.items():
         for preset in recipe.presets:
             assert recipes.resolve(name, preset, {}).decision.calibrate == (preset != "paper")
+
+
+def test_k_and_its_fraction_clash_only_when_both_have_a_value():
+    assert recipes.resolve("cgnet", "quick", {"graph.k": "3", "graph.k_fraction": "none"}) == (
+        recipes.resolve("cgnet", "quick", {"graph.k": 3})
+    )
+    with pytest.raises(InputError, match="not both"):
+        recipes.resolve("cgnet", "quick", {"graph.k": "3", "graph.k_fraction": "0.5"})
