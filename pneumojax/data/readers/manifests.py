@@ -8,7 +8,7 @@ import pandas as pd
 
 from pneumojax.core.errors import InputError
 from pneumojax.data import attributes
-from pneumojax.data.annotations import Listing, bare, tidy
+from pneumojax.data.annotations import Annotations, Listing, bare, tidy
 from pneumojax.data.config import DataConfig, Use
 from pneumojax.data.imaging import decoding
 from pneumojax.data.readers import (
@@ -125,10 +125,8 @@ def _listed(
     if kind and "boxes" in table:
         at["boxes"] = list(table.columns).index("boxes")
     annotations, more = columns.annotate(cells, at, config, path.name, use)
-    # Rows that differ only in columns that are not read, as with a row for each box.
-    distinct = (read := pd.DataFrame(annotations, dtype=object)).drop_duplicates()
-    annotations = {name: distinct[name].tolist() for name in annotations}
-    if count := repeated.sum() + len(read) - len(distinct):
+    annotations = _each_once(annotations)
+    if count := repeated.sum() + len(table) - len(annotations["ids"]):
         notes.append(f"Counted once {count} rows that repeat an earlier row of {path.name}.")
     names = [cell.replace("\\", "/") for cell in annotations["ids"]]
     if kind and kind.tail:
@@ -145,6 +143,14 @@ def _listed(
         "known" if kind else "listed",
         kind and kind.frame,
     )
+
+
+def _each_once(annotations: Annotations) -> Annotations:
+    """Rows may differ only in spelling, or in a column that is not read, such as a box's corner."""
+    rows = pd.DataFrame(annotations, dtype=object)
+    shared = rows[rows["ids"].duplicated(keep=False)]
+    repeats = shared.index[shared.map(tidy).assign(ids=shared["ids"]).duplicated()]
+    return {str(name): column.tolist() for name, column in rows.drop(repeats).items()}
 
 
 def _positions(table: pd.DataFrame, path: Path, config: DataConfig, strict: bool) -> dict[str, int]:

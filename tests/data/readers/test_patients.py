@@ -388,7 +388,8 @@ def test_a_table_gives_each_image_one_row(tmp_path):
     """It has a row for each box, and two of its ids are also the names of the class folders."""
     save(tmp_path, [f"{row % 2}/{row}.png" for row in range(10)])
     rows = np.arange(10).repeat(2)
-    table = pd.DataFrame({"image_id": rows, "label": rows % 2, "x": 0.5 + np.arange(20)})
+    labels = ["normal", "Normal", "covid", "COVID"] * 5
+    table = pd.DataFrame({"image_id": rows, "label": labels, "x": 0.5 + np.arange(20)})
     table.to_csv(tmp_path / "t.csv", index=False)
     data = sources.read(tmp_path / "t.csv", 8)
     assert sorted(data.ids) == sorted(f"{row % 2}/{row}.png" for row in range(10))
